@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+project(rewrite VERSION 0.1.0 LANGUAGES CXX)
+
+option(REWRITE_TESTS "Build the unit tests" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+include(cmake/dependencies.cmake)
+
+# What every target shares. Includes are written from the top folder.
+add_library(rw_common INTERFACE)
+target_include_directories(rw_common INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(rw_common INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+target_link_libraries(rw_common INTERFACE fmt::fmt)
+
+# Each folder is one target, made of all its sources.
+function(rw_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC rw_common)
+endfunction()
+
+add_subdirectory(dsl)
+add_subdirectory(engine)
+add_subdirectory(rules)
+add_subdirectory(adapters)
+add_subdirectory(cli)
+if(REWRITE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

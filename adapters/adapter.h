@@ -1,0 +1,43 @@
+// The boundary between the engine and a file format: bytes to graph and back.
+#pragma once
+
+#include "engine/graph/graph.h"
+#include "engine/io/output_file.h"
+
+namespace rw {
+
+class Adapter;
+
+// What an adapter remembers of a file besides its graph. The origins of nodes and values point into it.
+struct Provenance {
+  virtual ~Provenance() = default;
+  // What `rewrite info` shows beyond the graph, as labels and texts.
+  virtual std::vector<std::pair<std::string, std::string>> details() const = 0;
+};
+
+struct Model {
+  std::unique_ptr<const InputFile> file;  // names and constants are views of it
+  const Adapter* adapter = nullptr;
+  std::unique_ptr<const Provenance> provenance;
+  Graph graph;
+};
+
+// What is wrong with a file, or cannot be written to one. The caller adds the file's name.
+class FormatError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+class Adapter {
+ public:
+  virtual ~Adapter() = default;
+
+  virtual std::string_view dialect() const = 0;
+  virtual bool recognises(std::string_view bytes) const = 0;
+  // Fills `model.graph` and `model.provenance` from `model.file`.
+  virtual void read(Model& model) const = 0;
+  // Writes a changed model. Adds a note for anything that the change made false, and that was therefore dropped.
+  virtual void write(const Model& model, OutputFile& out, std::vector<std::string>& notes) const = 0;
+};
+
+}  // namespace rw

@@ -1,0 +1,110 @@
+#include "adapters/formats.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+
+#include "adapters/tflite/tflite.h"
+#include "dsl/error.h"
+#include "dsl/text.h"
+#include "rules/builtin.h"
+
+namespace rw {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Format {
+  std::string_view dialect;
+  std::string_view title;
+  std::string_view extensions;  // each followed by a space
+  const Adapter& (*adapter)();  // null for a format that only the language knows so far
+};
+
+constexpr auto kFormats = std::to_array<Format>({
+    {"tflite", "TFLite", ".tflite .lite ", tflite::adapter},
+    {"onnx", "ONNX", ".onnx ", nullptr},
+    {"tf", "TensorFlow", ".pb .pbtxt .meta ", nullptr},
+    {"mxnet", "MXNet", ".json .params ", nullptr},
+    {"darknet", "Darknet", ".cfg .weights ", nullptr},
+    {"kaldi", "Kaldi", ".raw .mdl .nnet ", nullptr},
+});
+
+const Format* format_named_by(const std::filesystem::path& path) {
+  const std::string extension = absl::AsciiStrToLower(path.extension().string()) + " ";
+  const auto* found = std::ranges::find_if(kFormats, [&](const Format& f) { return extension.size() > 1 && f.extensions.find(extension) != std::string_view::npos; });
+  return found == kFormats.end() ? nullptr : found;
+}
+
+// What people take for a model.
+std::string_view impostor(std::string_view bytes) {
+  constexpr auto kStarts = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model"},
+      {"<!doctype html", "a web page"},
+      {"<html", "a web page"},
+      {"pk\x03\x04", "a zip archive, as PyTorch, Keras and MediaPipe save"},
+      {"\x1f\x8b", "compressed with gzip"},
+      {"\x89hdf", "an HDF5 file, as Keras saves"},
+  });
+  if (bytes.empty()) return "empty";
+  const std::string start = absl::AsciiStrToLower(std::string(bytes.substr(0, 256)));
+  const std::string_view text = std::string_view(start).substr(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
+  const auto* found = std::ranges::find_if(kStarts, [&](const auto& known) { return text.starts_with(known.first); });
+  return found == kStarts.end() ? ""sv : found->second;
+}
+
+[[noreturn]] void reject(const InputFile& file) {
+  const std::string name = printable(file.path().string());
+  if (const std::string_view what = impostor(file.bytes()); !what.empty()) throw Error(fmt::format("{} is not a model: it is {}", name, what));
+  const Format* named = format_named_by(file.path());
+  if (named == nullptr) throw Error(fmt::format("{} is not a model in a format that this version reads", name));
+  if (named->adapter == nullptr) throw Error(fmt::format("cannot read {}: this version does not read {} models", name, named->title));
+  throw Error(fmt::format("{} is not a {} model: it does not start as one", name, named->title));
+}
+
+}  // namespace
+
+Model load_model(const std::filesystem::path& path) {
+  auto file = std::make_unique<const InputFile>(path);
+  const auto* format = std::ranges::find_if(kFormats, [&](const Format& f) { return f.adapter != nullptr && f.adapter().recognises(file->bytes()); });
+  if (format == kFormats.end()) reject(*file);
+  Model model{std::move(file), &format->adapter(), nullptr, Graph(std::string(format->dialect))};
+  try {
+    model.adapter->read(model);
+  } catch (const FormatError& cause) {
+    throw Error(fmt::format("cannot read {}: {}", printable(path.string()), cause.what()));
+  }
+  model.graph.finish_loading();
+  return model;
+}
+
+std::vector<std::string> write_model(const Model& model, const std::filesystem::path& path, OutputFile& out) {
+  const Format* named = path.extension() == model.file->path().extension() ? nullptr : format_named_by(path);
+  std::vector<std::string> notes;
+  try {
+    if (named != nullptr && named->adapter == nullptr) throw FormatError(fmt::format("this version does not write {} models", named->title));
+    const Adapter& writer = named == nullptr ? *model.adapter : named->adapter();
+    if (&writer == model.adapter && !model.graph.changed()) {
+      out.copy(*model.file, model.file->bytes());
+    } else {
+      writer.write(model, out, notes);
+    }
+  } catch (const FormatError& cause) {
+    throw Error(fmt::format("cannot write {}: {}", printable(path.string()), cause.what()));
+  } catch (const Undefined& cause) {
+    throw Error(fmt::format("cannot write {}: {}", printable(path.string()), cause.what()));
+  }
+  out.flush();
+  return notes;
+}
+
+const StandardLibrary& standard_library() {
+  static constexpr auto kDialects = [] {
+    std::array<std::string_view, kFormats.size()> dialects;
+    std::ranges::transform(kFormats, dialects.begin(), &Format::dialect);
+    return dialects;
+  }();
+  static const StandardLibrary kLibrary{builtin_rule_files(), kDialects};
+  return kLibrary;
+}
+
+}  // namespace rw

@@ -1,0 +1,19 @@
+// Loads and saves models in whichever format they have. Both throw Error, naming the file and the cause.
+#pragma once
+
+#include "adapters/adapter.h"
+#include "engine/standard_library.h"
+
+namespace rw {
+
+// The contents say what a file is, not its name.
+Model load_model(const std::filesystem::path& path);
+
+// The extension of `path` picks the writer; one that names no format keeps the model's. An unchanged model is copied
+// byte for byte. Gives the adapter's notes. Nothing appears until `out` is committed.
+std::vector<std::string> write_model(const Model& model, const std::filesystem::path& path, OutputFile& out);
+
+// The built-in rule files, and the names of all dialects.
+const StandardLibrary& standard_library();
+
+}  // namespace rw

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "adapters/adapter.h"
+
+namespace rw::tflite {
+
+const Adapter& adapter();
+
+}  // namespace rw::tflite

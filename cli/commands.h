@@ -1,0 +1,53 @@
+// The commands, each a function of its parsed options that gives the exit status.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/rules.h"
+
+namespace rw::cli {
+
+enum ExitStatus : uint8_t { kDone = 0, kNegativeAnswer = 1, kFailed = 2 };
+
+struct RewriteOptions {
+  std::string model;
+  std::vector<RuleSource> sources;
+  std::string output;
+  std::vector<std::string> settings;
+  std::vector<std::string> skipped;
+  std::vector<std::string> kept;
+  std::string report;
+  bool dry_run = false;
+  bool quiet = false;
+};
+ExitStatus rewrite(const RewriteOptions& options);
+
+struct FindOptions {
+  std::string pattern;
+  std::vector<std::string> models;
+  bool count = false;
+  bool json = false;
+};
+ExitStatus find(const FindOptions& options);
+
+ExitStatus print(const std::string& model, const PrintOptions& options);
+
+struct InfoOptions {
+  std::string model;
+  std::vector<std::string> targets;
+  bool json = false;
+};
+ExitStatus info(const InfoOptions& options);
+
+struct TestOptions {
+  std::vector<std::string> files;
+  std::vector<std::string> settings;
+  bool only_compile = false;
+};
+ExitStatus test(const TestOptions& options);
+
+// `name=value` for each `--set`.
+std::map<std::string, std::string> parse_settings(std::span<const std::string> settings);
+
+}  // namespace rw::cli

@@ -1,0 +1,33 @@
+// Every limit on input, in one place. Each lies well above what real rules and models need.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace rw::limits {
+
+constexpr size_t kRuleFileBytes = size_t{1} << 28;
+// What is read from a pipe has to fit in memory; a file of any size is mapped.
+constexpr size_t kPipedBytes = size_t{1} << 31;
+// Brackets within brackets, and operators in one chain.
+constexpr int kNesting = 200;
+constexpr int kExpressionHeight = 1000;
+constexpr int kImportDepth = 64;
+// Calls of `def` within calls.
+constexpr int kCallDepth = 200;
+// Ops that `.value` looks back through.
+constexpr int kValueDepth = 48;
+constexpr int64_t kConstantElements = int64_t{1} << 31;
+constexpr int64_t kListElements = int64_t{1} << 24;
+constexpr size_t kRank = 64;
+// Steps of one search at one node: a fixed part, and a part for each node and operand of the graph.
+constexpr uint64_t kSearchSteps = 20'000'000;
+constexpr uint64_t kSearchStepsPerElement = 64;
+// Rewrites in one stage, in the same two parts.
+constexpr uint64_t kRewrites = 10'000;
+constexpr uint64_t kRewritesPerElement = 16;
+// Times that the product of a rewrite is rewritten again: a fixed part, and a part for each node.
+constexpr uint32_t kGenerations = 1000;
+constexpr uint32_t kGenerationsPerNode = 4;
+
+}  // namespace rw::limits

@@ -1,0 +1,36 @@
+// Rule text, and positions in it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace rw {
+
+struct Source {
+  std::string name;  // as messages show it
+  std::string text;
+};
+
+// Lines and columns count from 1, and columns count characters, not bytes.
+struct Location {
+  std::string file;
+  int line = 0;
+  int column = 0;
+
+  std::string str() const;
+};
+
+// A range of bytes in a source, which must outlive it.
+struct Span {
+  const Source* source = nullptr;
+  uint32_t begin = 0;
+  uint32_t end = 0;
+
+  std::string_view text() const { return std::string_view(source->text).substr(begin, end - begin); }
+  Location location() const;
+  // The line that holds the start of the span, and under it a caret.
+  std::string excerpt() const;
+};
+
+}  // namespace rw

@@ -1,0 +1,228 @@
+#include "engine/compile/library.h"
+
+#include <fmt/format.h>
+
+#include "dsl/limits.h"
+#include "dsl/text.h"
+#include "engine/eval/evaluator.h"
+#include "engine/io/input_file.h"
+#include "engine/rules.h"
+
+namespace rw {
+namespace {
+
+using Kind = Syntax::Kind;
+
+constexpr std::string_view kStandardPrefix = "std/";
+constexpr std::string_view kExtension = ".rw";
+
+// The model's boundary, which every dialect has.
+constexpr std::string_view kCoreOps = R"(
+op Input(name: str = none, index: int = none) [input] -> like(unknown)
+op Output(x, name: str = none, index: int = none) [output] -> []
+)";
+
+[[noreturn]] void fail(std::optional<Span> at, const std::string& message, std::string_view hint = {}) {
+  if (at) throw Error(*at, message, hint);
+  throw Error(message, hint);
+}
+
+Source read_source(const std::filesystem::path& path) {
+  const InputFile file(path);
+  if (file.bytes().size() > limits::kRuleFileBytes) {
+    throw Error(fmt::format("{} is too large for a rule file, which may have {} MiB", printable(path.string()), limits::kRuleFileBytes >> 20));
+  }
+  return {path.string(), std::string(file.bytes())};
+}
+
+std::string_view standard_name(std::string_view path) {
+  path.remove_prefix(kStandardPrefix.size());
+  return path.ends_with(kExtension) ? path.substr(0, path.size() - kExtension.size()) : path;
+}
+
+[[noreturn]] void no_standard_file(const StandardLibrary& standard, std::string_view dialect, std::string_view name, std::optional<Span> at) {
+  std::vector<std::string> known;
+  for (const StandardLibrary::File& file : standard.files) {
+    if ((dialect.empty() || file.dialect == dialect) && !file.name.starts_with("ops/")) known.push_back(fmt::format("std/{}", file.name));
+  }
+  if (known.empty()) fail(at, fmt::format("this program does not have the dialect {}", dialect));
+  const std::string path = fmt::format("std/{}", name);
+  fail(at, fmt::format("there is no {}", printable(path)), suggestion_or_list(path, known, "standard rule files"));
+}
+
+std::string_view dialect_named(const Syntax& statement, const StandardLibrary& standard) {
+  const std::string_view name = statement[0].text();
+  if (std::ranges::find(standard.dialects, name) != standard.dialects.end()) return name;
+  const std::vector<std::string> known(standard.dialects.begin(), standard.dialects.end());
+  throw Error(statement[0].span, fmt::format("unknown dialect `{}`", name), suggestion_or_list(name, known, "dialects"));
+}
+
+}  // namespace
+
+Library::Library(std::string dialect, const StandardLibrary& standard, std::map<std::string, std::string> params)
+    : dialect_(std::move(dialect)), standard_(standard), params_(std::move(params)) {
+  Module& core = add_module({"std/core", std::string(kCoreOps)}, Grammar::File, dialect_);
+  core.standard = true;
+  read_module(core);
+  preludes_[dialect_] = &load_standard(dialect_, "ops", std::nullopt);
+}
+
+const Module& Library::load_file(std::string_view path) {
+  const Module& module = load_path(path, nullptr, std::nullopt);
+  if (!module.has_section) {
+    throw Error(fmt::format("{} has no section for the dialect {}", printable(path), dialect_), fmt::format("start it with the line `dialect {}`", dialect_));
+  }
+  return module;
+}
+
+const Module& Library::load_text(Source source, Grammar grammar, std::span<const Module* const> imports) {
+  Module& module = add_module(std::move(source), grammar, dialect_);
+  module.imports.assign(imports.begin(), imports.end());
+  if (grammar != Grammar::Query) read_module(module);
+  return module;
+}
+
+const Module& Library::load_path(std::string_view path, const Module* importer, std::optional<Span> at) {
+  if (path.starts_with(kStandardPrefix)) return load_standard(importer == nullptr ? dialect_ : importer->dialect, standard_name(path), at);
+  std::filesystem::path file = importer == nullptr ? path : importer->folder / path;
+  std::error_code ignored;
+  if (importer != nullptr && !file.has_extension() && !is_regular_file(file, ignored)) file += kExtension;
+  const Module*& loaded = loaded_[weakly_canonical(file, ignored).string()];
+  if (loaded != nullptr && is_regular_file(file, ignored)) return *loaded;
+  Source source;
+  try {
+    source = read_source(file);
+  } catch (const Error& error) {
+    fail(at, error.message());
+  }
+  Module& module = add_module(std::move(source), Grammar::File, dialect_);
+  module.folder = file.parent_path();
+  loaded = &module;
+  read_module(module);
+  return module;
+}
+
+const Module& Library::load_standard(std::string_view dialect, std::string_view name, std::optional<Span> at) {
+  const auto file = std::ranges::find_if(standard_.files, [&](const auto& f) { return f.dialect == dialect && f.name == name; });
+  if (file == standard_.files.end()) no_standard_file(standard_, dialect, name, at);
+  const Module*& loaded = loaded_[fmt::format("std:{}/{}", dialect, name)];
+  if (loaded != nullptr) return *loaded;
+  Module& module = add_module({fmt::format("std/{}", name), std::string(file->text)}, Grammar::File, dialect);
+  module.standard = true;
+  loaded = &module;
+  read_module(module);
+  return module;
+}
+
+Module& Library::add_module(Source source, Grammar grammar, std::string_view dialect) {
+  std::unique_ptr<SyntaxTree> tree = parse(std::move(source), grammar);
+  Module& module = modules_.emplace_back();
+  module.tree = std::move(tree);
+  module.dialect = dialect;
+  return module;
+}
+
+// What comes before the first `dialect` line holds for every dialect.
+void Library::read_module(Module& module) {
+  const Syntax* last_other = nullptr;
+  bool in_effect = true;
+  for (const Syntax* statement : module.tree->root->children) {
+    if (statement->is(Kind::Dialect)) {
+      in_effect = dialect_named(*statement, standard_) == module.dialect;
+      module.has_section = module.has_section || in_effect;
+      if (!in_effect) last_other = statement;
+    } else if (in_effect) {
+      module.statements.push_back(statement);
+    }
+  }
+  if (last_other != nullptr && !module.has_section) {
+    throw Error((*last_other)[0].span, fmt::format("these rules are for {}, and the file has no section for the model's dialect, {}",
+                                                   (*last_other)[0].text(), module.dialect));
+  }
+  for (const Syntax* statement : module.statements) declare(module, *statement);
+}
+
+void Library::declare(Module& module, const Syntax& statement) {
+  switch (statement.kind) {
+    case Kind::Import: {
+      if (depth_ == limits::kImportDepth) throw Error(statement.span, fmt::format("imports may nest at most {} deep", limits::kImportDepth));
+      const Scoped depth(depth_, depth_ + 1);
+      module.imports.push_back(module.imported_by[&statement] = &load_path(string_value(statement[0]), &module, statement[0].span));
+      return;
+    }
+    case Kind::Repeat:
+      for (const Syntax* inner : statement.children) {
+        if (inner->is(Kind::Dialect)) throw Error(inner->span, "a `dialect` section cannot start inside `repeat`");
+        declare(module, *inner);
+      }
+      return;
+    case Kind::Op: return declare_op(module, statement);
+    case Kind::Def:
+    case Kind::ExternDef:
+    case Kind::Pattern:
+    case Kind::Param:
+    case Kind::Enum:
+    case Kind::Attributes: break;
+    default: return;
+  }
+  const Syntax& name = statement[0];
+  if (is_capitalised(name.text()) && !statement.is(Kind::Enum) && !statement.is(Kind::Attributes)) {
+    throw Error(name.span, "a capitalised name is an op; start this one in lower case");
+  }
+  const auto [entry, is_new] = module.declarations.try_emplace(name.text(), &declarations_.emplace_back(Declaration{&statement, &module}));
+  if (!is_new) {
+    throw Error(name.span, fmt::format("`{}` is defined twice", name.text()), "the first is at " + entry->second->syntax->span.location().str());
+  }
+}
+
+void Library::declare_op(const Module& module, const Syntax& statement) {
+  std::vector<std::string_view> tags;
+  if (const Syntax* options = statement.find(Kind::Options)) {
+    for (const Syntax* option : options->children) {
+      if (option->is(Kind::Name)) tags.push_back(option->text());
+    }
+  }
+  std::string name = op_spelling(module, statement[0]);
+  if (const auto earlier = ops_by_name_.find(name); earlier != ops_by_name_.end()) {
+    throw Error(statement[0].span, fmt::format("the op `{}` is defined twice", printable(name)),
+                "the first is at " + earlier->second->syntax->span.location().str());
+  }
+  OpEntry& entry = op_entries_.emplace_back(OpEntry{nullptr, &statement, &module});
+  entry.op = &ops_.emplace_back(std::move(name), std::move(tags), [this, &entry] { return definition(entry); });
+  ops_by_name_[entry.op->name()] = &entry;
+}
+
+void Library::require_params_exist() const {
+  std::vector<std::string> known;
+  for (const Declaration& declaration : declarations_) {
+    if (declaration.is(Kind::Param)) known.emplace_back((*declaration.syntax)[0].text());
+  }
+  for (const auto& [name, value] : params_) {
+    if (std::ranges::find(known, name) == known.end()) {
+      throw Error(fmt::format("the rules have no param `{}` to set", printable(name)), suggestion_or_list(name, known, "params"));
+    }
+  }
+}
+
+std::vector<std::string> dialects_of(std::string_view path, const StandardLibrary& standard) {
+  std::vector<std::string> dialects;
+  if (path.starts_with(kStandardPrefix)) {
+    for (const StandardLibrary::File& file : standard.files) {
+      if (file.name == standard_name(path)) dialects.emplace_back(file.dialect);
+    }
+    if (dialects.empty()) no_standard_file(standard, "", standard_name(path), std::nullopt);
+    return dialects;
+  }
+  const std::unique_ptr<SyntaxTree> tree = parse(read_source(path));
+  for (const Syntax* statement : tree->root->children) {
+    if (!statement->is(Kind::Dialect)) continue;
+    const std::string_view name = dialect_named(*statement, standard);
+    if (std::ranges::find(dialects, name) == dialects.end()) dialects.emplace_back(name);
+  }
+  if (dialects.empty()) {
+    throw Error(fmt::format("{} names no dialect", printable(path)), fmt::format("start it with a line such as `dialect {}`", standard.dialects[0]));
+  }
+  return dialects;
+}
+
+}  // namespace rw

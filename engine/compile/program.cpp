@@ -1,0 +1,122 @@
+#include "engine/compile/program.h"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "dsl/text.h"
+
+namespace rw {
+namespace {
+
+using Kind = Syntax::Kind;
+
+std::vector<const Module*> load(Library& library, std::span<const RuleSource> sources) {
+  std::vector<const Module*> modules;
+  for (const RuleSource& source : sources) {
+    const bool is_file = source.kind == RuleSource::Kind::File;
+    modules.push_back(is_file ? &library.load_file(source.value) : &library.load_text({"-e", source.value}, Grammar::Snippet, modules));
+  }
+  return modules;
+}
+
+// Compiles statements in order, and groups consecutive rules into stages.
+class StageBuilder {
+ public:
+  StageBuilder(Program& program, const CompileOptions& options) : program_(program), options_(options) {}
+
+  void add_source(const Module& module, bool starts_stage) {
+    if (starts_stage) {
+      program_.stages.emplace_back();
+      included_.clear();
+    }
+    include(module, program_.stages);
+  }
+
+  void require_skipped_rules_exist() const {
+    for (const std::string& name : options_.skipped_rules) {
+      if (std::ranges::find(names_, name) == names_.end()) {
+        throw Error(fmt::format("there is no rule `{}` to skip", printable(name)), suggestion_or_list(name, names_, "rules"));
+      }
+    }
+  }
+
+ private:
+  void include(const Module& module, std::vector<Stage>& stages) {
+    if (!included_.insert(&module).second) return;
+    if (!module.standard || options_.with_tests) program_.library.compile_declarations(module);
+    for (const Syntax* statement : module.statements) add(module, *statement, stages);
+  }
+
+  void add(const Module& module, const Syntax& statement, std::vector<Stage>& stages) {
+    switch (statement.kind) {
+      case Kind::Import: return include(*module.imported_by.at(&statement), stages);
+      case Kind::Stage: stages.emplace_back(); return;
+      case Kind::Repeat:
+        stages.emplace_back();
+        for (const Syntax* inner : statement.children) add(module, *inner, stages.back().repeated);
+        stages.emplace_back();
+        return;
+      case Kind::Rule: return add_rule(module, statement, stages);
+      case Kind::Forbid: program_.forbids.push_back(compile_rule(program_.library, module, statement)); return;
+      case Kind::Run: throw Error(statement[0].span, "this version has no passes for `run` to call");
+      default: return;
+    }
+  }
+
+  void add_rule(const Module& module, const Syntax& statement, std::vector<Stage>& stages) {
+    Rule rule = compile_rule(program_.library, module, statement);
+    if (rule.name.empty()) rule.name = fmt::format("e{}", ++unnamed_);
+    const auto [first, is_new] = defined_.try_emplace({&module, rule.name}, rule.span);
+    if (!is_new && first->second.begin != rule.span.begin) {
+      throw Error(rule.span, fmt::format("the rule `{}` is defined twice", rule.name), "the first is at " + first->second.location().str());
+    }
+    names_.push_back(rule.name);
+    if (std::ranges::find(options_.skipped_rules, rule.name) != options_.skipped_rules.end()) return;
+    if (stages.empty()) stages.emplace_back();
+    stages.back().rules.push_back(&program_.rules.emplace_back(std::move(rule)));
+  }
+
+  Program& program_;
+  const CompileOptions& options_;
+  std::set<const Module*> included_;
+  std::map<std::pair<const Module*, std::string>, Span> defined_;
+  std::vector<std::string> names_;
+  int unnamed_ = 0;
+};
+
+void build_trees(std::vector<Stage>& stages) {
+  for (Stage& stage : stages) {
+    build_trees(stage.repeated);
+    std::ranges::stable_sort(stage.rules, std::greater(), &Rule::priority);
+    for (uint32_t i = 0; i < stage.rules.size(); ++i) {
+      for (const ProbePath& path : stage.rules[i]->paths) stage.tree.add(path, i);
+    }
+  }
+  std::erase_if(stages, [](const Stage& stage) { return stage.rules.empty() && stage.repeated.empty(); });
+}
+
+void compile_tests(Program& program, const Module& module, std::span<const Syntax* const> statements) {
+  for (const Syntax* statement : statements) {
+    if (statement->is(Kind::Test)) program.tests.push_back(compile_test(program.library, module, *statement));
+    if (statement->is(Kind::Repeat)) compile_tests(program, module, statement->children);
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Program> compile(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard, const CompileOptions& options) {
+  auto program = std::make_unique<Program>(std::move(dialect), standard, options.params);
+  const std::vector<const Module*> modules = load(program->library, sources);
+  program->library.require_params_exist();
+
+  StageBuilder builder(*program, options);
+  for (size_t i = 0; i < modules.size(); ++i) builder.add_source(*modules[i], sources[i].kind == RuleSource::Kind::File);
+  builder.require_skipped_rules_exist();
+  build_trees(program->stages);
+
+  for (size_t i = 0; options.with_tests && i < modules.size(); ++i) compile_tests(*program, *modules[i], modules[i]->statements);
+  return program;
+}
+
+}  // namespace rw

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "engine/compile/rule_compiler.h"
+#include "engine/rules.h"
+
+namespace rw {
+
+struct Program {
+  Program(std::string dialect, const StandardLibrary& standard, std::map<std::string, std::string> params = {})
+      : library(std::move(dialect), standard, std::move(params)) {}
+
+  Library library;
+  std::deque<Rule> rules;  // as they were written
+  std::deque<Rule> forbids;
+  std::vector<Stage> stages;
+  std::vector<Test> tests;
+};
+
+std::unique_ptr<Program> compile(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard, const CompileOptions& options);
+
+}  // namespace rw

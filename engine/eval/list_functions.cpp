@@ -1,0 +1,164 @@
+// Python's functions on lists and strings, and questions about the model.
+#include <re2/re2.h>
+
+#include <cmath>
+
+#include "dsl/limits.h"
+#include "dsl/text.h"
+#include "engine/eval/functions.h"
+#include "engine/eval/operators.h"
+#include "engine/tensor/elements.h"
+
+namespace rw {
+namespace {
+
+using Kind = Datum::Kind;
+
+std::span<const Datum> items_of(Evaluator& e, const Datum& argument) {
+  const Datum list = as_list(e, argument);
+  if (list.is_unknown()) throw_unknown(list);
+  return list.list();
+}
+
+Datum length(Evaluator& e, Arguments a) {
+  if (a[0].is(Kind::List) || a[0].is(Kind::String) || a[0].is(Kind::Attributes)) return Datum::of_int(a[0].size);
+  return subscript(e, member(e, a[0], Member::Shape, "shape"), std::array{Datum::of_int(0)});
+}
+
+Datum range(Evaluator& e, Arguments a) {
+  for (const Datum& bound : a) {
+    if (bound.is(Kind::Symbol)) return dimension_datum(kAnyExtent);
+  }
+  const int64_t start = a[1].is_none() ? 0 : as_int(e, a[0]);
+  const int64_t stop = as_int(e, a[a[1].is_none() ? 0 : 1]);
+  const int64_t step = a[2].is_none() ? 1 : as_int(e, a[2]);
+  const double count = std::ceil((static_cast<double>(stop) - static_cast<double>(start)) / static_cast<double>(step));
+  if (step == 0 || count > limits::kListElements) {
+    throw Undefined(fmt::format("a range needs a step, and may have at most {} items", limits::kListElements));
+  }
+  const std::span<Datum> items = e.arena.array<Datum>(static_cast<size_t>(std::max(count, 0.0)));
+  for (int64_t i = 0; i < std::ssize(items); ++i) items[i] = Datum::of_int(start + i * step);
+  return Datum::of(items);
+}
+
+Datum zip(Evaluator& e, Arguments a) {
+  const Datum lists = e.arena.list_of(a[0].list(), [&](const Datum& list) { return as_list(e, list); });
+  for (const Datum& list : lists.list()) {
+    if (list.is_unknown()) return list;
+  }
+  const std::span<Datum> rows = e.arena.array<Datum>(lists.size == 0 ? 0 : std::ranges::min(lists.list(), {}, &Datum::size).size);
+  for (size_t i = 0; i < rows.size(); ++i) rows[i] = e.arena.list_of(lists.list(), [&](const Datum& list) { return list.items[i]; });
+  return Datum::of(rows);
+}
+
+Datum enumerate(Evaluator& e, Arguments a) {
+  int64_t next = a[1].is_none() ? 0 : as_int(e, a[1]);
+  return e.arena.list_of(items_of(e, a[0]), [&](Datum item) { return e.arena.list(std::array{Datum::of_int(next++), item}); });
+}
+
+Datum reordered(Evaluator& e, const Datum& list, auto reorder) {
+  std::vector<Datum> items;
+  std::ranges::copy(items_of(e, list), std::back_inserter(items));
+  reorder(items);
+  return e.arena.list(items);
+}
+
+Datum sorted(Evaluator& e, Arguments a) {
+  const Tensor numbers = as_tensor(e, a[0]);
+  return subscript(e, as_list(e, a[0]), std::array{e.keep(argsort(numbers))});
+}
+
+// `Decisive` is the truth that one item needs to settle the answer.
+template <bool Decisive>
+Datum any_or_all(Evaluator& e, Arguments a) {
+  const Datum held = a[0].is(Kind::Value) ? resolved(e, a[0]) : a[0];
+  if (held.is(Kind::Tensor)) {
+    const std::vector<double> numbers = elements<double>(*held.tensor);
+    return Datum::of_bool(std::ranges::any_of(numbers, [](double n) { return (n != 0) == Decisive; }) == Decisive);
+  }
+  if (!held.is(Kind::List)) return truth(e, held);
+  Datum result = Datum::of_bool(!Decisive);
+  for (const Datum& item : held.list()) {
+    const Datum one = item.is(Kind::Value) ? Datum::of_bool(true) : any_or_all<Decisive>(e, {&item, 1});
+    if (!one.is_unknown() && one.is_true() == Decisive) return one;
+    if (one.is_unknown()) result = one;
+  }
+  return result;
+}
+
+bool is_known(const Datum& datum) {
+  if (datum.is(Kind::List)) return std::ranges::all_of(datum.list(), is_known);
+  return !datum.is_unknown() && !datum.is(Kind::Symbol);
+}
+
+Datum wrap(Evaluator& e, Arguments a) {
+  const auto wrapped = [&, rank = as_int(e, a[1])](const Datum& axis) {
+    return Datum::of_size(wrapped_axis(as_int(e, axis), std::max<int64_t>(rank, 0)));
+  };
+  const Datum axes = as_scalar(e, a[0]);
+  if (axes.is_unknown()) return axes;
+  return axes.is(Kind::List) || axes.is(Kind::Tensor) ? e.arena.list_of(items_of(e, axes), wrapped) : wrapped(axes);
+}
+
+template <typename Number>
+Datum number(Evaluator& e, Arguments a) {
+  const Tensor tensor = as_tensor(e, a[0]);
+  if (tensor.size() != 1) throw Undefined(fmt::format("an array of {} is not one number", tensor.size()));
+  const Number value = elements<Number>(tensor)[0];
+  if constexpr (std::is_integral_v<Number>) return Datum::of_int(value);
+  return Datum::of_real(static_cast<double>(value));
+}
+
+Datum to_string(Evaluator& e, Arguments a) {
+  const Datum plain = as_plain_data(e, a[0]);
+  if (plain.is(Kind::DType)) return Datum::of(name_of(plain.dtype()));
+  if (plain.is_number()) return Datum::of(plain.is(Kind::Float) ? e.text("{}", plain.real) : e.text("{}", plain.integer));
+  return Datum::of(as_text(plain));
+}
+
+Datum matches(Evaluator& e, Arguments a) {
+  const std::string_view text = as_text(a[0]);
+  return Datum::of_bool(RE2::PartialMatch(re2::StringPiece(text.data(), text.size()), e.regex(as_text(a[1]))));
+}
+
+Datum value_named(Evaluator& e, Arguments a) {
+  const std::string_view name = as_text(a[0]);
+  auto found = e.names.require(name);
+  found.erase(std::remove_if(found.begin(), found.end(), [&](ValueId v) { return !e.graph.is_visible(v, e.scope); }), found.end());
+  if (found.size() > 1) throw Misuse(fmt::format("{} values are named {}", found.size(), quote(name)));
+  return found.empty() ? Datum::fault(e.text("{} lies in another graph", quote(name))) : Datum::of(found[0]);
+}
+
+using enum Function::Needs;
+
+constexpr auto kFunctions = std::to_array<Function>({
+    {"len", "list", Known, length},
+    {"range", "start stop? step?", Known, range},
+    {"zip", "*lists", Known, zip},
+    {"enumerate", "list start?", Known, enumerate},
+    {"reversed", "list", Known, [](Evaluator& e, Arguments a) { return reordered(e, a[0], std::ranges::reverse); }},
+    {"sorted", "list", Numbers, sorted},
+    {"list", "items", Known, [](Evaluator& e, Arguments a) { return as_list(e, a[0]); }},
+    {"all", "items", Known, any_or_all<false>},
+    {"any", "items", Known, any_or_all<true>},
+    {"int", "x", Numbers, number<int64_t>},
+    {"float", "x", Numbers, number<double>},
+    {"str", "x", Known, to_string},
+    {"wrap", "axis rank", Known, wrap},
+    {"matches", "text regex", Known, matches},
+    {"known", "x", Anything, [](Evaluator&, Arguments a) { return Datum::of_bool(is_known(a[0])); }},
+    {"graph.value", "name", Known, value_named},
+});
+
+}  // namespace
+
+std::span<const Function> list_functions() { return kFunctions; }
+
+std::string_view as_text(const Datum& datum) {
+  if (datum.is(Kind::Op)) return datum.op->name();
+  if (datum.is_none()) throw Undefined("expected a string, but found none");
+  if (!datum.is(Kind::String)) throw Misuse(fmt::format("expected a string, but found {}", kind_name(datum)));
+  return datum.text();
+}
+
+}  // namespace rw

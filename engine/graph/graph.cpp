@@ -1,0 +1,232 @@
+#include "engine/graph/graph.h"
+
+#include <algorithm>
+
+namespace rw {
+
+std::string_view Graph::node_name(NodeId node) const {
+  if (const auto named = node_names_.find(node); named != node_names_.end()) return named->second;
+  if (nodes_[node].role != Node::Role::Compute) return values_[boundary_value(node)].name;
+  return nodes_[node].results.empty() ? std::string_view() : values_[nodes_[node].results.first].name;
+}
+
+NodeId Graph::ancestor_in(ScopeId scope, NodeId node) const {
+  while (node != NodeId::None && nodes_[node].scope != scope) node = scopes_[nodes_[node].scope].owner;
+  return node;
+}
+
+bool Graph::is_visible(ValueId value, ScopeId from) const {
+  return values_[value].scope == from || ancestor_in(values_[value].scope, scopes_[from].owner) != NodeId::None;
+}
+
+bool Graph::is_back_edge(UseId use) const {
+  const NodeId producer = values_[uses_[use].value].producer;
+  if (producer == NodeId::None) return false;
+  return nodes_[ancestor_in(nodes_[producer].scope, uses_[use].user)].order <= nodes_[producer].order;
+}
+
+bool Graph::is_interface(ValueId value) const {
+  const NodeId producer = values_[value].producer;
+  return values_[value].boundary_uses > 0 || (producer != NodeId::None && nodes_[producer].role == Node::Role::Input);
+}
+
+void Graph::reserve(size_t nodes, size_t values, size_t uses) {
+  nodes_.reserve(nodes);
+  values_.reserve(values);
+  uses_.reserve(uses);
+}
+
+ScopeId Graph::add_scope(Scope::Kind kind, std::string_view name, Origin origin) {
+  Scope scope;
+  scope.kind = kind;
+  scope.name = name;
+  scope.origin = origin;
+  return scopes_.add(std::move(scope));
+}
+
+ValueId Graph::add_value(ScopeId scope, const Type* type, std::string_view name, Origin origin) {
+  return values_.add({.name = name, .type = type, .scope = scope, .origin = origin});
+}
+
+void Graph::set_constant(ValueId value, Tensor tensor, Value::Storage storage) {
+  values_[value].storage = storage;
+  values_[value].constant = constants_.size();
+  constants_.push_back(std::move(tensor));
+}
+
+void Graph::rename(ValueId value, std::string_view name, bool only_a_stem) {
+  values_[value].name = name;
+  values_[value].unnamed = only_a_stem;
+  record({Edit::Kind::Rename, NodeId::None, value});
+}
+
+void Graph::truncate_values(ValueId first) {
+  while (values_.next_id() > first) {
+    if (values_.back().is_constant()) constants_.pop_back();
+    values_.pop_back();
+  }
+}
+
+NodeId Graph::add_node(const Node& node, std::span<const ValueId> operands, NodeId before) {
+  const NodeId id = nodes_.add(node);
+  nodes_[id].operands = {uses_.next_id(), static_cast<uint32_t>(operands.size())};
+  for (const ValueId operand : operands) link_use(uses_.add({operand, id}));
+  for (const ValueId result : node.results) values_[result].producer = id;
+  for (const ScopeId scope : scopes_of(id)) {
+    ++scopes_[scope].references;
+    if (scopes_[scope].kind == Scope::Kind::Nested) scopes_[scope].owner = id;
+  }
+  link_node(id, before);
+  op_count_ += node.role == Node::Role::Compute ? 1 : 0;
+  record({Edit::Kind::AddNode, id});
+  return id;
+}
+
+std::vector<NodeId>& Graph::interface_of(const Node& node) {
+  return node.role == Node::Role::Input ? scopes_[node.scope].inputs : scopes_[node.scope].outputs;
+}
+
+NodeId Graph::add_boundary(Node::Role role, ScopeId scope, ValueId value, Origin origin) {
+  const uint64_t revision = revision_;
+  Node node{.op = OpId::Output, .scope = scope, .origin = origin, .role = role};
+  NodeId id = NodeId::None;
+  if (role == Node::Role::Input) {
+    node.op = OpId::Input;
+    node.results = {value, 1};
+    id = add_node(node, {}, scopes_[scope].first);
+  } else {
+    id = add_node(node, {&value, 1});
+  }
+  if (role == Node::Role::Keep) {
+    revision_ = revision;  // no file shows it
+  } else {
+    interface_of(node).push_back(id);
+  }
+  return id;
+}
+
+void Graph::expose_unused_results(ScopeId scope) {
+  std::vector<ValueId> unused;
+  for (const NodeId id : nodes(scope)) {
+    const Node& node = nodes_[id];
+    bool used = node.role != Node::Role::Compute || (node.has_control_edges && !control_edges(id).after.empty());
+    for (const ValueId result : node.results) used = used || values_[result].use_count > 0;
+    for (const ValueId result : node.results) {
+      if (!used) unused.push_back(result);
+    }
+  }
+  for (const ValueId value : unused) add_boundary(Node::Role::Output, scope, value);
+}
+
+void Graph::take_place_of(NodeId old) {
+  std::vector<NodeId>& interface = interface_of(nodes_[old]);
+  nodes_[interface.back()].origin = nodes_[old].origin;
+  *std::ranges::find(interface, old) = interface.back();
+  interface.pop_back();
+}
+
+void Graph::move_in_interface(NodeId node, size_t index) {
+  std::vector<NodeId>& interface = interface_of(nodes_[node]);
+  std::erase(interface, node);
+  interface.insert(interface.begin() + static_cast<ptrdiff_t>(std::min(index, interface.size())), node);
+}
+
+void Graph::add_control_edge(NodeId before, NodeId after) {
+  std::vector<NodeId>& earlier = control_edges_[after].before;
+  if (std::ranges::find(earlier, before) != earlier.end()) return;
+  earlier.push_back(before);
+  control_edges_[before].after.push_back(after);
+  nodes_[before].has_control_edges = nodes_[after].has_control_edges = true;
+}
+
+void Graph::move_before(NodeId node, NodeId before) {
+  unlink_node(node);
+  link_node(node, before);
+  record({Edit::Kind::MoveNode, node});
+}
+
+void Graph::redirect(std::span<const Redirect> redirects, NodeId first_exempt, std::vector<UseId>& moved) {
+  const size_t first_moved = moved.size();
+  for (const Redirect& redirect : redirects) {
+    for (const UseId id : uses(redirect.old)) {
+      Use& use = uses_[id];
+      if (use.user >= first_exempt) continue;
+      unlink_use(id);
+      use.value = nodes_[use.user].role == Node::Role::Compute ? redirect.replacement : redirect.at_boundary;
+      moved.push_back(id);
+    }
+    record({Edit::Kind::Redirect, NodeId::None, redirect.old, redirect.replacement});
+  }
+  // Only now, or a replacement that is itself redirected would pass these uses on.
+  for (size_t i = moved.size(); i > first_moved; --i) link_use(moved[i - 1]);
+}
+
+void Graph::detach(NodeId id, std::vector<ValueId>& released, std::vector<ScopeId>& unreferenced) {
+  Node& node = nodes_[id];
+  for (const UseId use : node.operands) {
+    unlink_use(use);
+    if (uses_[use].value != ValueId::None) released.push_back(uses_[use].value);
+  }
+  for (const ValueId result : node.results) values_[result].erased = true;
+  for (const ScopeId scope : scopes_of(id)) {
+    if (--scopes_[scope].references == 0 && scopes_[scope].kind != Scope::Kind::Entry) unreferenced.push_back(scope);
+  }
+  if (node.has_control_edges) {
+    const ControlEdges edges = std::move(control_edges_.extract(id).mapped());
+    for (const NodeId other : edges.before) std::erase(control_edges_[other].after, id);
+    for (const NodeId other : edges.after) std::erase(control_edges_[other].before, id);
+    node.has_control_edges = false;
+  }
+  if (node.role != Node::Role::Compute) std::erase(interface_of(node), id);
+  op_count_ -= node.role == Node::Role::Compute ? 1 : 0;
+  unlink_node(id);
+  node.erased = true;
+  record({Edit::Kind::EraseNode, id});
+}
+
+void Graph::erase_node(NodeId node, std::vector<ValueId>& released) {
+  std::vector<ScopeId> unreferenced;
+  detach(node, released, unreferenced);
+  while (!unreferenced.empty()) {
+    Scope& scope = scopes_[unreferenced.back()];
+    unreferenced.pop_back();
+    scope.erased = true;
+    scope.inputs.clear();
+    scope.outputs.clear();
+    while (scope.last != NodeId::None) detach(scope.last, released, unreferenced);
+  }
+}
+
+void Graph::erase_value(ValueId value) {
+  values_[value].erased = true;
+  if (values_[value].is_constant()) constants_[values_[value].constant] = {};
+}
+
+void Graph::record(const Edit& edit) {
+  ++revision_;
+  if (journal != nullptr) journal->push_back(edit);
+}
+
+void Graph::link_use(UseId id) {
+  Use& use = uses_[id];
+  if (use.value == ValueId::None) return;
+  Value& value = values_[use.value];
+  use.previous = UseId::None;
+  use.next = value.first_use;
+  if (use.next != UseId::None) uses_[use.next].previous = id;
+  value.first_use = id;
+  ++value.use_count;
+  value.boundary_uses += nodes_[use.user].role == Node::Role::Compute ? 0 : 1;
+}
+
+void Graph::unlink_use(UseId id) {
+  const Use& use = uses_[id];
+  if (use.value == ValueId::None) return;
+  Value& value = values_[use.value];
+  (use.previous == UseId::None ? value.first_use : uses_[use.previous].next) = use.next;
+  if (use.next != UseId::None) uses_[use.next].previous = use.previous;
+  --value.use_count;
+  value.boundary_uses -= nodes_[use.user].role == Node::Role::Compute ? 0 : 1;
+}
+
+}  // namespace rw

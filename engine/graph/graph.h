@@ -1,0 +1,233 @@
+// One model: nodes and values in scopes. A scope is the main graph, a function, or a graph nested in a node.
+//
+// Invariants, which `validate` checks:
+// - A scope lists its nodes in an order in which they can run, and `Node::order` grows along that list. The only
+//   edges that point backwards are those marked so, which close a format's loops.
+// - A value lists all its uses. A use inside a nested scope (a capture) is a use like any other.
+// - A scope's inputs and outputs are nodes too, so an output is a use.
+//
+// Ids are never reused. Every edit costs O(1) amortised, plus the operands or uses that it touches.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+
+#include "engine/graph/interner.h"
+
+namespace rw {
+
+struct Node {
+  enum class Role : uint8_t {
+    Compute,
+    Input,   // one result
+    Output,  // one operand
+    Keep,    // holds its operand and that value's name as an output does, but is no part of the interface
+  };
+
+  OpId op = OpId::Input;
+  AttributesId attributes = AttributesId::Empty;
+  IdRange<UseId> operands;
+  IdRange<ValueId> results;
+  ScopeId scope = ScopeId::None;
+  NodeId previous = NodeId::None;
+  NodeId next = NodeId::None;
+  Origin origin = kNoOrigin;
+  uint64_t order = 0;
+  uint16_t version = 1;  // of the op, where the format has one for each node
+  Role role = Role::Compute;
+  bool erased = false;
+  bool has_control_edges = false;
+};
+
+struct Value {
+  enum class Storage : uint8_t {
+    None,    // computed by its producer, or given by the format in a way that rules cannot see
+    Dense,   // a constant
+    Sparse,  // a constant that reads as dense, but that few ops accept as it is stored
+    State,   // a variable, which the ops that read it change in place
+  };
+
+  std::string_view name;
+  const Type* type = nullptr;
+  NodeId producer = NodeId::None;
+  UseId first_use = UseId::None;
+  uint32_t use_count = 0;
+  uint32_t boundary_uses = 0;  // those by Output and Keep nodes
+  ScopeId scope = ScopeId::None;
+  Origin origin = kNoOrigin;
+  uint32_t constant = 0;
+  Storage storage = Storage::None;
+  bool erased = false;
+  bool unnamed = false;  // `name` is only the stem of the name that it will get
+
+  bool is_constant() const { return storage == Storage::Dense || storage == Storage::Sparse; }
+};
+
+struct Use {
+  ValueId value = ValueId::None;  // None: an optional operand that is left out
+  NodeId user = NodeId::None;
+  UseId previous = UseId::None;
+  UseId next = UseId::None;
+};
+
+struct Scope {
+  enum class Kind : uint8_t {
+    Entry,     // callers of the model see its inputs and outputs
+    Function,  // nodes refer to it, and it sees no value of theirs
+    Nested,    // one node owns it, and it may capture the values that this node sees
+  };
+
+  Kind kind = Kind::Entry;
+  std::string_view name;
+  Origin origin = kNoOrigin;
+  NodeId owner = NodeId::None;
+  NodeId first = NodeId::None;
+  NodeId last = NodeId::None;
+  std::vector<NodeId> inputs;
+  std::vector<NodeId> outputs;
+  uint32_t references = 0;
+  bool erased = false;
+};
+
+struct ControlEdges {
+  std::vector<NodeId> before;  // must run before the node
+  std::vector<NodeId> after;
+};
+
+struct Redirect {
+  ValueId old;
+  ValueId replacement;
+  ValueId at_boundary;  // what Output and Keep nodes read instead, since it must carry the old name
+};
+
+// One entry of the journal.
+struct Edit {
+  enum class Kind : uint8_t { AddNode, EraseNode, MoveNode, Redirect, Rename };
+  Kind kind;
+  NodeId node = NodeId::None;
+  ValueId value = ValueId::None;
+  ValueId replacement = ValueId::None;
+};
+
+class Graph {
+ public:
+  explicit Graph(std::string dialect) : dialect_(std::move(dialect)) {}
+
+  // Reading
+
+  const std::string& dialect() const { return dialect_; }
+  const Node& operator[](NodeId id) const { return nodes_[id]; }
+  const Value& operator[](ValueId id) const { return values_[id]; }
+  const Use& operator[](UseId id) const { return uses_[id]; }
+  const Scope& operator[](ScopeId id) const { return scopes_[id]; }
+
+  // These ranges include what is erased.
+  IdRange<NodeId> node_ids() const { return {NodeId{}, static_cast<uint32_t>(nodes_.size())}; }
+  IdRange<ValueId> value_ids() const { return {ValueId{}, static_cast<uint32_t>(values_.size())}; }
+  IdRange<ScopeId> scope_ids() const { return {ScopeId{}, static_cast<uint32_t>(scopes_.size())}; }
+  size_t use_capacity() const { return uses_.size(); }
+  // Nodes that compute, in all scopes.
+  size_t op_count() const { return op_count_; }
+
+  template <typename Id>
+  struct Chain {
+    const Graph* graph;
+    Id id;
+    Chain begin() const { return *this; }
+    Chain end() const { return {graph, Id::None}; }
+    Id operator*() const { return id; }
+    void operator++() { id = (*graph)[id].next; }
+    bool operator==(const Chain&) const = default;
+  };
+  Chain<NodeId> nodes(ScopeId scope) const { return {this, scopes_[scope].first}; }
+  Chain<UseId> uses(ValueId value) const { return {this, values_[value].first_use}; }
+
+  ValueId operand(NodeId node, size_t index) const { return uses_[nodes_[node].operands[index]].value; }
+  // The value that an Input, Output or Keep node stands for.
+  ValueId boundary_value(NodeId node) const {
+    return nodes_[node].role == Node::Role::Input ? nodes_[node].results.first : operand(node, 0);
+  }
+  std::string_view op_name(NodeId node) const { return interner.op_name(nodes_[node].op); }
+  std::span<const Attribute> attributes(NodeId node) const { return interner.attributes(nodes_[node].attributes); }
+  std::span<const ScopeId> scopes_of(NodeId node) const { return interner.scopes_in(nodes_[node].attributes); }
+  const Tensor& constant(ValueId value) const { return constants_[values_[value].constant]; }
+  const ControlEdges& control_edges(NodeId node) const { return control_edges_.at(node); }
+  // Where nodes have no names of their own, that of the first result.
+  std::string_view node_name(NodeId node) const;
+  bool has_own_name(NodeId node) const { return node_names_.contains(node); }
+  // `node`, or the node around it that lies in `scope`; None if there is none.
+  NodeId ancestor_in(ScopeId scope, NodeId node) const;
+  bool is_visible(ValueId value, ScopeId from) const;
+  bool is_back_edge(UseId use) const;
+  // Whether an Input, Output or Keep node fixes the value's name.
+  bool is_interface(ValueId value) const;
+
+  // Editing. Names must live as long as the graph: pass views of the file, or of `interner.text`.
+
+  void reserve(size_t nodes, size_t values, size_t uses);
+  ScopeId add_scope(Scope::Kind kind, std::string_view name = {}, Origin origin = kNoOrigin);
+  // Values made one after another have consecutive ids.
+  ValueId add_value(ScopeId scope, const Type* type, std::string_view name = {}, Origin origin = kNoOrigin);
+  void set_constant(ValueId value, Tensor tensor, Value::Storage storage = Value::Storage::Dense);
+  void set_state(ValueId value) { values_[value].storage = Value::Storage::State; }
+  void set_type(ValueId value, const Type* type) { values_[value].type = type; }
+  void set_origin(ValueId value, Origin origin) { values_[value].origin = origin; }
+  void rename(ValueId value, std::string_view name, bool only_a_stem = false);
+  // Takes back the newest values, which nothing may use or produce.
+  void truncate_values(ValueId first);
+
+  // `node` gives the op, attributes, results, scope, origin and version. It goes before `before`, or last.
+  NodeId add_node(const Node& node, std::span<const ValueId> operands, NodeId before = NodeId::None);
+  // An Input or Output goes last in its scope's interface.
+  NodeId add_boundary(Node::Role role, ScopeId scope, ValueId value, Origin origin = kNoOrigin);
+  // For formats that declare no outputs: each result that nothing uses becomes one.
+  void expose_unused_results(ScopeId scope);
+  // The newest Input or Output takes the place of `old`, which stays in the graph until it is erased.
+  void take_place_of(NodeId old);
+  void move_in_interface(NodeId node, size_t index);
+  void set_node_name(NodeId node, std::string_view name) { node_names_[node] = name; }
+  void add_control_edge(NodeId before, NodeId after);
+  void move_before(NodeId node, NodeId before);
+  // Moves all uses at once, except those of nodes from `first_exempt` on, and appends them to `moved`.
+  void redirect(std::span<const Redirect> redirects, NodeId first_exempt, std::vector<UseId>& moved);
+  // Its results must be unused. Scopes that no other node refers to go with it. Appends to `released` each value
+  // that loses a use.
+  void erase_node(NodeId node, std::vector<ValueId>& released);
+  // It must have no use and no producer.
+  void erase_value(ValueId value);
+
+  // Edits after this call are changes to the model, and are recorded in `journal` if there is one.
+  void finish_loading() { revision_ = 0; }
+  bool changed() const { return revision_ != 0; }
+
+  Interner interner;
+  bool has_loops = false;  // whether the format lets edges point backwards
+  std::vector<Edit>* journal = nullptr;
+
+ private:
+  void record(const Edit& edit);
+  void link_use(UseId use);
+  void unlink_use(UseId use);
+  void link_node(NodeId node, NodeId before);
+  void unlink_node(NodeId node);
+  void make_room_after(NodeId node);
+  void detach(NodeId node, std::vector<ValueId>& released, std::vector<ScopeId>& unreferenced);
+  std::vector<NodeId>& interface_of(const Node& node);
+
+  std::string dialect_;
+  IdVector<NodeId, Node> nodes_;
+  IdVector<ValueId, Value> values_;
+  IdVector<UseId, Use> uses_;
+  IdVector<ScopeId, Scope> scopes_;
+  std::deque<Tensor> constants_;
+  std::map<NodeId, ControlEdges> control_edges_;
+  std::map<NodeId, std::string_view> node_names_;
+  size_t op_count_ = 0;
+  uint64_t revision_ = 0;
+};
+
+// Throws std::logic_error if an invariant is broken. Takes time linear in the graph.
+void validate(const Graph& graph);
+
+}  // namespace rw

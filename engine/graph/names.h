@@ -1,0 +1,32 @@
+// Finds values by name, and makes names that no value has. The index is built when it is first needed.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include "engine/graph/graph.h"
+
+namespace rw {
+
+class Names {
+ public:
+  explicit Names(Graph& graph) : graph_(graph) {}
+
+  // Formats may repeat a name, even within a scope.
+  absl::InlinedVector<ValueId, 1> find(std::string_view name);
+  // Like `find`, but a name that the model lacks is an Error that offers the nearest ones.
+  absl::InlinedVector<ValueId, 1> require(std::string_view name);
+
+  void rename(ValueId value, std::string_view name);
+  // The value will get a name made from `stem` and its op. Most new values are gone before that.
+  void name_later(ValueId value, std::string_view stem);
+  void name_the_rest();
+
+ private:
+  Graph& graph_;
+  bool indexed_ = false;
+  absl::flat_hash_map<std::string_view, absl::InlinedVector<ValueId, 1>> holders_;  // some may be out of date
+  absl::flat_hash_map<std::string, uint32_t> last_suffix_;
+  std::vector<ValueId> waiting_;
+};
+
+}  // namespace rw

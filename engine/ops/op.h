@@ -1,0 +1,138 @@
+// What the engine knows of an op. All of it comes from `op` statements.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <optional>
+
+#include "engine/eval/code.h"
+
+namespace rw {
+
+// The tags that the engine acts on. An op may carry others, for rules to ask about.
+enum class Trait : uint8_t {
+  Commutative,  // its two operands match either way round
+  Elementwise,  // its operands broadcast against each other
+  Layout,       // it only moves elements
+  Identity,     // its result is its first operand
+  Random,
+  Reads,   // state
+  Writes,  // state
+  Padded,  // optional operands that are left out keep their places
+  Sparse,  // it accepts sparse constants as they are stored
+  Input,
+  Output,
+};
+constexpr auto kTraitNames = std::to_array<std::string_view>(
+    {"commutative", "elementwise", "layout", "identity", "random", "reads", "writes", "padded", "sparse", "input", "output"});
+
+struct Enum {
+  std::string_view name;
+  std::vector<Attribute> members;
+};
+
+struct AttributeType {
+  enum class Element : uint8_t { Any, Bool, Int, Int32, Float, String, DType, Graph, Enum };
+  Element element = Element::Any;
+  bool is_list = false;
+  const Enum* enumeration = nullptr;
+
+  bool accepts(const Datum& value) const;
+  // "a list of integers", "SAME or VALID"
+  std::string description() const;
+};
+
+struct OperandDefinition {
+  std::string_view name;
+  bool optional = false;
+  bool variadic = false;
+  std::vector<Code> types;        // it must have one of them, and a literal takes the first
+  std::optional<Code> fallback;   // what a new node gets if it is left out
+  std::optional<Code> axis_rank;  // it holds axes of this rank
+};
+
+struct AttributeDefinition {
+  std::string_view name;
+  AttributeType type;
+  std::optional<Code> default_value;
+  std::optional<Code> derived;    // it only restates this
+  bool restates_results = false;  // so a copy of the node needs it
+  std::optional<Code> when;       // it means nothing unless this holds
+  std::optional<Code> axis_rank;
+};
+
+struct Requirement {
+  Code condition;
+  std::string_view message;
+};
+
+// The frame holds `count`, `results` and `result`, then the operands, the attributes, and the lets.
+struct OpDefinition {
+  static constexpr Slot kCount = 0;
+  static constexpr Slot kResults = 1;
+  static constexpr Slot kResult = 2;
+  static constexpr Slot kFirstOperand = 3;
+
+  std::vector<OperandDefinition> operands;
+  std::vector<AttributeDefinition> attributes;
+  bool takes_other_attributes = false;
+  std::vector<Let> lets;
+  std::vector<Requirement> requirements;
+  std::optional<Code> types;
+  std::optional<Code> value;
+  std::optional<Code> version;
+  Slot frame_size = kFirstOperand + 1;
+
+  Slot attribute_slot(size_t index) const { return kFirstOperand + operands.size() + index; }
+  const AttributeDefinition* find(std::string_view attribute) const;
+  size_t fewest_operands() const;
+  // SIZE_MAX with `*xs`.
+  size_t most_operands() const;
+  // Which parameter the operand at `position` belongs to, of `count` operands; null if there are too many.
+  const OperandDefinition* operand_at(size_t position, size_t count) const;
+};
+
+class Op {
+ public:
+  // An op that nothing declares: it takes any operands and attributes, and its results are unknown.
+  explicit Op(std::string name);
+  // `compile` runs when the definition is first needed, on any thread, and gives the same one each time.
+  Op(std::string name, std::vector<std::string_view> tags, std::function<const OpDefinition*()> compile);
+
+  std::string_view name() const { return name_; }
+  bool is_declared() const { return compile_ != nullptr; }
+  bool is(Trait trait) const { return (traits_ >> static_cast<int>(trait) & 1U) != 0; }
+  bool is_boundary() const { return is(Trait::Input) || is(Trait::Output); }
+  bool has_tag(std::string_view tag) const;
+  std::span<const std::string_view> tags() const { return tags_; }
+  const OpDefinition& definition() const {
+    if (definition_.load(std::memory_order_acquire) == nullptr) definition_.store(compile_(), std::memory_order_release);
+    return *definition_.load(std::memory_order_relaxed);
+  }
+
+ private:
+  std::string name_;
+  std::vector<std::string_view> tags_;
+  uint32_t traits_ = 0;
+  std::function<const OpDefinition*()> compile_;
+  mutable std::atomic<const OpDefinition*> definition_ = nullptr;
+};
+
+class OpTable {
+ public:
+  virtual ~OpTable() = default;
+  // Null if no rule file declares or mentions it.
+  virtual const Op* find_op(std::string_view name) const = 0;
+  // The dialect's `identity(x)`, which gives a value a second name; null if it has none.
+  virtual const Def* identity() const = 0;
+};
+
+// A node, real or drafted. A drafted one may still have literals among its operands.
+struct NodeView {
+  const Op* op = nullptr;
+  std::span<const Datum> operands;
+  std::span<const Attribute> attributes;
+  IdRange<ValueId> results;
+};
+
+}  // namespace rw

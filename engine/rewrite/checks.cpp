@@ -1,0 +1,156 @@
+// Guarantee 3, that no work is duplicated, and guarantee 5, that effects hold.
+#include "dsl/text.h"
+#include "engine/rewrite/rewriter.h"
+#include "engine/text/notation.h"
+
+namespace rw {
+namespace {
+
+void append_scopes(const Datum& attribute, absl::InlinedVector<ScopeId, 4>& scopes) {
+  if (attribute.is(Datum::Kind::Scope)) scopes.push_back(attribute.scope());
+  for (const Datum& item : attribute.is(Datum::Kind::List) ? attribute.list() : std::span<const Datum>()) append_scopes(item, scopes);
+}
+
+}  // namespace
+
+std::span<const ScopeId> Rewriter::scopes_of(const DraftNode& node) {
+  absl::InlinedVector<ScopeId, 4> scopes;
+  for (const Attribute& attribute : node.view.attributes) append_scopes(attribute.value, scopes);
+  return scopes.empty() ? std::span<const ScopeId>() : evaluator_.arena.copy<ScopeId>({scopes.data(), scopes.size()});
+}
+
+Effect Rewriter::effect_of(const DraftNode& node) { return effects_.of(node.view, scopes_of(node)); }
+
+// Users come before their producers in `matched_`, so one pass settles each node.
+void Rewriter::find_dying_nodes() {
+  const bool makes_writer = std::ranges::any_of(draft_.nodes(), [&](const DraftNode& node) { return node.live && effect_of(node) == Effect::Writes; });
+  for (const NodeId id : matched_) {
+    const Node& node = graph_[id];
+    bool replaced = has(id, kOfMainPattern) && (node.role == Node::Role::Output || (node.results.empty() && (makes_writer || redirects_.empty())));
+    bool unused = true;
+    for (const ValueId result : node.results) {
+      if (index_of(result) < value_marks_.size() && value_marks_[result].retained) mark(id, kKept);
+      const bool redirected = redirect_of(result) != nullptr;
+      replaced = replaced || redirected;
+      for (UseId use = graph_[result].first_use; !redirected && unused && use != UseId::None; use = graph_[use].next) {
+        unused = has(graph_[use].user, kDying);
+      }
+    }
+    if (replaced) mark(id, kInner);
+    const bool may_go = node.role == Node::Role::Input ? has(id, kOfMainPattern) : has(id, kInner) && (replaced || makes_writer || effects_.of(id) != Effect::Writes);
+    if (may_go && unused && !has(id, kKept)) mark(id, kDying);
+    for (const UseId use : node.operands) {
+      const ValueId operand = graph_[use].value;
+      if (operand == ValueId::None || !has(graph_[operand].producer, kClaimed)) continue;
+      // What a kept node reads is kept too, unless it is replaced.
+      mark(graph_[operand].producer, marks_[id] & (redirect_of(operand) == nullptr ? kInner | kKept : kInner));
+    }
+  }
+}
+
+bool Rewriter::check_shared_work() {
+  size_t made = 0;
+  bool only_layout = true;
+  for (const DraftNode& node : draft_.nodes().first(first_identity_)) {
+    if (!node.live || node.view.op->is_boundary()) continue;
+    ++made;
+    only_layout = only_layout && node.view.op->is(Trait::Layout);
+  }
+  const auto computes = [&](NodeId node) { return graph_[node].role == Node::Role::Compute; };
+  const size_t removed = std::ranges::count_if(matched_, [&](NodeId node) { return computes(node) && has(node, kDying); });
+  if (made == 0 || rule_->shared || (only_layout && made <= removed)) return true;
+
+  for (const NodeId node : matched_) {
+    if (!computes(node) || !has(node, kInner) || has(node, kDying) || has(node, kKept)) continue;
+    for (const ValueId result : graph_[node].results) {
+      if (redirect_of(result) != nullptr || evaluator_.stored_constant(result) != ValueId::None) continue;
+      for (const UseId use : graph_.uses(result)) {
+        const NodeId user = graph_[use].user;
+        if (has(user, kDying) || (has(user, kInner) && computes(user))) continue;
+        const std::string how = computes(user) ? "read by " + describe(graph_, user) : graph_[user].role == Node::Role::Keep ? "kept" : "an output";
+        return refuse("{} is also {}, so its work would be done twice; [shared] allows that", describe(graph_, node), how);
+      }
+    }
+  }
+  return true;
+}
+
+// `matched` holds the replaced nodes that read or write state, latest first.
+bool Rewriter::check_state(std::span<const NodeId> matched) {
+  const std::span<DraftNode> drafts = draft_.nodes();
+  const auto is_taken_over = [&](ValueId state) {
+    return index_of(state) < value_marks_.size() && value_marks_[state].retained;
+  };
+  size_t writers = std::ranges::count_if(stateful_drafts_, [&](uint32_t i) { return effect_of(drafts[i]) == Effect::Writes; });
+  const bool makes_writer = writers > 0;
+  for (const NodeId node : matched) {
+    if (effects_.of(node) != Effect::Writes) continue;
+    if (!has(node, kDying)) {
+      if (makes_writer) return refuse("{} writes state and is still in use, so the state would be written twice", describe(graph_, node));
+      continue;
+    }
+    bool dropped = writers-- == 0;
+    for (const UseId use : graph_[node].operands) {
+      const ValueId operand = graph_[use].value;
+      dropped = dropped || (operand != ValueId::None && graph_[operand].storage == Value::Storage::State && !is_taken_over(operand));
+    }
+    if (dropped) return refuse("{} writes state, so it cannot be dropped", describe(graph_, node));
+  }
+  if (matched.empty() || stateful_drafts_.empty()) return true;
+
+  // The new nodes take the place of the old ones, which is one place only if nothing between them touches state.
+  first_stateful_ = matched.back();
+  last_stateful_ = matched.front();
+  for (NodeId node = first_stateful_; node != last_stateful_; node = graph_[node].next) {
+    if (std::ranges::find(matched, node) == matched.end() && effects_.of(node) >= Effect::Reads) {
+      return refuse("{} touches state between the matched ops, so they cannot be merged", describe(graph_, node));
+    }
+  }
+  return true;
+}
+
+bool Rewriter::check_effects() {
+  size_t new_random = 0;
+  const std::span<DraftNode> drafts = draft_.nodes();
+  for (uint32_t i = 0; i < drafts.size(); ++i) {
+    if (!drafts[i].live) continue;
+    const Effect effect = effect_of(drafts[i]);
+    new_random += effect == Effect::Random ? 1 : 0;
+    if (effect >= Effect::Reads) stateful_drafts_.push_back(i);
+    for (const ScopeId scope : scopes_of(drafts[i])) {
+      const bool nested = graph_[scope].kind == Scope::Kind::Nested;
+      if (nested && !has(graph_[scope].owner, kDying)) return refuse("a nested graph would belong to two nodes");
+    }
+  }
+
+  absl::InlinedVector<NodeId, 2> stateful;
+  size_t old_random = 0;
+  size_t dying_random = 0;
+  for (const NodeId node : matched_) {
+    if (!has(node, kInner) && !has(node, kKept)) continue;
+    const Effect effect = effects_.of(node);
+    if (effect >= Effect::Reads && !has(node, kKept)) stateful.push_back(node);
+    old_random += effect == Effect::Random ? 1 : 0;
+    dying_random += effect == Effect::Random && has(node, kDying) ? 1 : 0;
+    if (!has(node, kDying) || !graph_[node].has_control_edges) continue;
+    const auto stays = [&](NodeId other) { return !has(other, kDying); };
+    std::ranges::copy_if(graph_.control_edges(node).before, std::back_inserter(control_edges_.before), stays);
+    std::ranges::copy_if(graph_.control_edges(node).after, std::back_inserter(control_edges_.after), stays);
+  }
+  if (old_random > 0 && new_random > dying_random) return refuse("a random op would be copied");
+
+  // Two draws, or two readings of state, must not become one.
+  for (const Redirect& redirect : redirects_) {
+    const NodeId old = graph_[redirect.old].producer;
+    const Effect effect = old == NodeId::None ? Effect::None : effects_.of(old);
+    if (effect != Effect::Random && effect != Effect::Reads) continue;
+    const NodeId other = graph_[redirect.replacement].producer;
+    const auto shares = [&](const Redirect& r) { return &r != &redirect && r.replacement == redirect.replacement; };
+    if ((other != NodeId::None && effects_.of(other) == effect) || (!graph_[redirect.replacement].is_constant() && std::ranges::any_of(redirects_, shares))) {
+      return refuse("{} gives another result each time, so it cannot be merged with another op", describe(graph_, old));
+    }
+  }
+  return check_state({stateful.data(), stateful.size()});
+}
+
+}  // namespace rw

@@ -1,0 +1,152 @@
+// Makes a checked rewrite real. Nothing here can fail.
+#include "engine/rewrite/rewriter.h"
+
+namespace rw {
+
+void Rewriter::commit() {
+  const auto first_new_node = static_cast<NodeId>(graph_.node_ids().size());
+  add_nodes();
+  graph_.redirect(redirects_, first_new_node, moved_uses_);
+  if (!control_edges_.before.empty() || !control_edges_.after.empty()) move_control_edges();
+  erase_unused();
+  name_values();
+  if (!stateful_drafts_.empty()) effects_.forget();
+}
+
+void Rewriter::add_nodes() {
+  // Each anchor becomes a node to insert before, while the list is still as the schedule saw it.
+  for (Anchor& placement : placements_) {
+    NodeId before = placement.after == NodeId::None ? graph_[evaluator_.scope].first : graph_[placement.after].next;
+    while (has(before, kHoisted)) before = graph_[before].next;
+    placement.after = before;
+  }
+  const auto is_input = [&](const Boundary& boundary) { return draft_.nodes()[boundary.draft].view.op->is(Trait::Input); };
+  for (const Boundary& boundary : boundaries_) {
+    if (is_input(boundary)) add_boundary(boundary);
+  }
+  for (const auto& [before, item] : placements_) {
+    if (item.node == NodeId::None) {
+      made_.push_back(add_node(draft_.nodes()[item.draft], before));
+    } else {
+      graph_.move_before(item.node, before);
+    }
+  }
+  for (const Boundary& boundary : boundaries_) {
+    if (!is_input(boundary)) add_boundary(boundary);
+  }
+
+  for (const ValueId value : draft_.values()) {
+    const Value& made = graph_[value];
+    if (made.producer != NodeId::None && made.type->is_vague()) graph_.set_type(value, graph_.interner.with_symbols(*made.type));
+  }
+}
+
+NodeId Rewriter::add_node(DraftNode& draft, NodeId before) {
+  const Op& op = *draft.view.op;
+  Node node{.op = graph_.interner.op(op.name()),
+            .attributes = graph_.interner.attributes(draft.view.attributes),
+            .results = draft.view.results,
+            .scope = evaluator_.scope,
+            .version = draft.version};
+  // No definition tells the version of an op that nothing declares, so a copy has that of the original.
+  for (size_t i = 0; !op.is_declared() && i < matched_.size(); ++i) {
+    if (graph_[matched_[i]].op == node.op) node.version = graph_[matched_[i]].version;
+  }
+  operands_.clear();
+  for (const Datum& operand : draft.operands) operands_.push_back(operand.is_none() ? ValueId::None : operand.value());
+  return graph_.add_node(node, operands_, before);
+}
+
+void Rewriter::add_boundary(const Boundary& boundary) {
+  const NodeView& draft = draft_.nodes()[boundary.draft].view;
+  const NodeId node = draft.op->is(Trait::Input) ? graph_.add_boundary(Node::Role::Input, evaluator_.scope, draft.results.first)
+                                                 : graph_.add_boundary(Node::Role::Output, evaluator_.scope, draft.operands[0].value());
+  if (boundary.replaced != NodeId::None) graph_.take_place_of(boundary.replaced);
+  if (const Datum* index = find_attribute(draft.attributes, "index")) graph_.move_in_interface(node, index->integer);
+  made_.push_back(node);
+}
+
+// What the removed nodes waited for, the replacement waits for; what waited for them waits for it.
+void Rewriter::move_control_edges() {
+  const auto connect = [&](NodeId before, NodeId after) {
+    after = graph_.ancestor_in(evaluator_.scope, after);
+    const bool computes = graph_[before].role == Node::Role::Compute && graph_[after].role == Node::Role::Compute;
+    if (computes && graph_[before].order < graph_[after].order) graph_.add_control_edge(before, after);
+  };
+  for (const NodeId before : control_edges_.before) {
+    for (const NodeId made : made_) connect(before, made);
+    for (const NodeId after : control_edges_.after) connect(before, after);
+    for (const UseId use : moved_uses_) {
+      if (draft_.node_of(graph_[use].value) == nullptr) connect(before, graph_[use].user);
+    }
+  }
+  for (const NodeId after : control_edges_.after) {
+    for (const NodeId made : made_) connect(made, after);
+    for (const Redirect& redirect : redirects_) {
+      const Value& replacement = graph_[redirect.replacement];
+      if (replacement.producer != NodeId::None && replacement.scope == evaluator_.scope) connect(replacement.producer, after);
+    }
+  }
+}
+
+void Rewriter::erase_unused() {
+  for (const NodeId node : matched_) {
+    if (has(node, kDying)) graph_.erase_node(node, released_);
+  }
+  for (const Redirect& redirect : redirects_) {
+    released_.push_back(redirect.old);
+    released_.push_back(redirect.replacement);  // in case the old value had no use either
+  }
+  for (const ValueId value : draft_.values()) {
+    if (graph_[value].producer == NodeId::None && graph_[value].use_count == 0) graph_.erase_value(value);
+  }
+
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows
+  for (size_t i = 0; i < released_.size(); ++i) {
+    const Value& value = graph_[released_[i]];
+    if (value.erased || value.use_count > 0) continue;
+    if (value.producer == NodeId::None) {
+      graph_.erase_value(released_[i]);
+      continue;
+    }
+    const Node& node = graph_[value.producer];
+    bool needed = node.role != Node::Role::Compute || (node.has_control_edges && !graph_.control_edges(value.producer).after.empty());
+    for (size_t r = 0; !needed && r < node.results.size(); ++r) needed = graph_[node.results[r]].use_count > 0;
+    if (!needed && effects_.of(value.producer) != Effect::Writes) graph_.erase_node(value.producer, released_);
+  }
+}
+
+// A new value takes the name of the one that it replaces, if that one is gone. Other names are made from that.
+void Rewriter::name_values() {
+  Names& names = evaluator_.names;
+  for (const Redirect& redirect : redirects_) {
+    const Value old = graph_[redirect.old];
+    for (const ValueId value : {redirect.at_boundary, redirect.replacement}) {
+      if (!draft_.is_new(value) || !old.erased || graph_[value].origin != kNoOrigin) continue;
+      if (value == redirect.at_boundary && graph_[value].type == old.type && !old.is_constant() && !graph_[value].is_constant()) {
+        graph_.set_origin(value, old.origin);
+      }
+      const bool name_is_taken = std::ranges::any_of(namings_, [&](const Naming& n) { return n.taken_from == redirect.old; });
+      if (name_is_taken || marks_of(value).named) continue;
+      marks_of(value).named = true;
+      old.unnamed ? names.name_later(value, old.name) : names.rename(value, old.name);
+      const NodeId producer = graph_[value].producer;
+      if (producer != NodeId::None && old.producer != NodeId::None && graph_.has_own_name(old.producer)) {
+        graph_.set_node_name(producer, graph_.node_name(old.producer));
+      }
+    }
+  }
+
+  const std::string_view stem = !redirects_.empty() ? graph_[redirects_[0].old].name
+                                : !matched_.empty() ? graph_.node_name(matched_[0]) : std::string_view();
+  for (const ValueId value : draft_.values()) {
+    if (!graph_[value].erased && graph_[value].name.empty() && !graph_[value].unnamed) names.name_later(value, stem);
+  }
+  for (const Naming& naming : namings_) {
+    const bool displaces = naming.taken_from != ValueId::None && naming.taken_from != naming.value;
+    if (displaces && !graph_[naming.taken_from].erased) names.name_later(naming.taken_from, naming.name);
+  }
+  for (const Naming& naming : namings_) names.rename(naming.value, naming.name);
+}
+
+}  // namespace rw

@@ -1,0 +1,140 @@
+#include "engine/rewrite/driver.h"
+
+#include <fmt/ranges.h>
+
+#include "dsl/error.h"
+#include "dsl/limits.h"
+#include "engine/text/notation.h"
+
+namespace rw {
+
+Driver::Driver(Evaluator& evaluator, Matcher& matcher, bool validates)
+    : evaluator_(evaluator), graph_(evaluator.graph), matcher_(matcher), rewriter_(evaluator), worklist_(graph_), validates_(validates) {}
+
+bool Driver::run(std::span<const Stage> stages) {
+  const uint64_t before = rewrites_;
+  for (const Stage& stage : stages) {
+    // A repeat has one budget, or it would renew it each time round.
+    const uint64_t size = graph_.node_ids().size() + graph_.use_capacity();
+    budget_ = rewrites_ + limits::kRewrites + limits::kRewritesPerElement * size;
+    last_generation_ = limits::kGenerations + limits::kGenerationsPerNode * graph_.node_ids().size();
+    run_stage(stage);
+  }
+  return rewrites_ != before;
+}
+
+bool Driver::repeat(std::span<const Stage> stages) {
+  const uint64_t start = rewrites_;
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (const Stage& stage : stages) changed = run_stage(stage) || changed;
+  }
+  return rewrites_ != start;
+}
+
+bool Driver::run_stage(const Stage& stage) {
+  if (stage.rules.empty()) return repeat(stage.repeated);
+  reach_ = std::ranges::max(stage.rules, {}, &Rule::depth)->depth - 1;
+  const bool visits_constants = std::ranges::any_of(stage.rules, &Rule::matches_constants);
+  const uint64_t start = rewrites_;
+  // Conditions can depend on distant nodes, so only a whole pass without a change proves the fixed point.
+  for (uint64_t before = start + 1; std::exchange(before, rewrites_) != rewrites_;) {
+    for (const ScopeId scope : graph_.scope_ids()) worklist_.push_all(scope);
+    for (NodeId node = worklist_.pop(); node != NodeId::None; node = worklist_.pop()) {
+      if (graph_[node].role == Node::Role::Keep) continue;
+      stage.tree.find(evaluator_, node, candidates_);
+      const uint64_t untouched = rewrites_;
+      for (size_t i = 0; i < candidates_.size() && rewrites_ == untouched; ++i) {
+        try_rule(*stage.rules[candidates_[i]], evaluator_.handle(node), node);
+      }
+      if (rewrites_ != untouched && !graph_[node].erased) worklist_.push(node);
+    }
+    for (const ValueId value : visits_constants ? graph_.value_ids() : IdRange<ValueId>()) {
+      for (const Rule* rule : stage.rules) {
+        const Value& constant = graph_[value];
+        if (rule->matches_constants && constant.is_constant() && constant.use_count > 0) try_rule(*rule, Datum::of(value), NodeId::None);
+      }
+    }
+  }
+  evaluator_.names.name_the_rest();
+  return rewrites_ != start;
+}
+
+void Driver::try_rule(const Rule& rule, Datum subject, NodeId root) {
+  matcher_.search(rule.plan, subject, {}, [&] { return on_match(rule, subject, root); });
+}
+
+// Whether the search is over.
+bool Driver::on_match(const Rule& rule, Datum subject, NodeId root) {
+  history_.resize(graph_.node_ids().size());
+  const std::pair root_key(&rule, root == NodeId::None ? ~subject.integer : int64_t{index_of(root)});
+  if (rule.once) {
+    const auto made = root == NodeId::None ? constants_made_once_.find(subject.value()) : constants_made_once_.end();
+    if (fired_once_.contains(root_key) || (made != constants_made_once_.end() && made->second == &rule)) return true;
+    const auto is_own = [&](const Claim& claim) { return claim.group == kMainGroup && history_[claim.node].made_by == &rule; };
+    if (std::ranges::any_of(matcher_.claims(), is_own)) return false;
+  }
+
+  const IdRange<ValueId> values_before = graph_.value_ids();
+  switch (rewriter_.apply(rule, matcher_.claims())) {
+    case Rewriter::Outcome::Unchanged: return true;
+    case Rewriter::Outcome::Refused:
+      if (Tally& tally = tallies_[&rule]; tally.count == 0 && !tally.refusal) {
+        tally.refusal = {describe_root(graph_, subject), std::string(rewriter_.refusal().reason),
+                         rewriter_.refusal().span.location()};
+      }
+      return false;
+    case Rewriter::Outcome::Changed: break;
+  }
+  if (rule.once) fired_once_.insert(root_key);
+  for (size_t i = values_before.size(); rule.once && rule.matches_constants && i < graph_.value_ids().size(); ++i) {
+    constants_made_once_[static_cast<ValueId>(i)] = &rule;
+  }
+  note_change(rule);
+  revisit_neighbours();
+  if (validates_) validate(graph_);
+  return true;
+}
+
+void Driver::note_change(const Rule& rule) {
+  ++tallies_[&rule].count;
+  recent_[rewrites_++ % recent_.size()] = &rule;
+  uint32_t generation = 0;
+  for (const Claim& claim : matcher_.claims()) generation = std::max(generation, history_[claim.node].generation + 1);
+  history_.resize(graph_.node_ids().size());
+  for (const NodeId node : rewriter_.made()) history_[node] = {&rule, generation};
+  // Past the first few generations each new node counts too, so that a loop that grows the graph ends as soon.
+  constexpr uint32_t kUsualGenerations = 8;
+  if (generation > kUsualGenerations) budget_ -= std::min<uint64_t>(budget_, rewriter_.made().size() / 2);
+  if (rewrites_ > budget_ || generation > last_generation_) report_loop();
+}
+
+void Driver::revisit_neighbours() {
+  // With few uses left, a match that was refused as shared may now fire.
+  constexpr uint32_t kFewUses = 3;
+  for (const ValueId value : rewriter_.released()) {
+    if (graph_[value].erased || graph_[value].use_count > kFewUses || graph_[value].producer == NodeId::None) continue;
+    worklist_.push(graph_[value].producer);
+    for (const UseId use : graph_.uses(value)) worklist_.push_with_users(graph_[use].user, reach_);
+  }
+  for (const NodeId node : rewriter_.made()) worklist_.push(node);
+  for (const UseId use : rewriter_.moved_uses()) worklist_.push_with_users(graph_[use].user, reach_);
+}
+
+void Driver::report_loop() const {
+  std::vector<const Rule*> looping;
+  for (const Rule* rule : recent_) {
+    if (rule != nullptr && std::ranges::find(looping, rule) == looping.end()) looping.push_back(rule);
+  }
+  std::ranges::sort(looping, {}, &Rule::name);
+  std::vector<std::string> names;
+  for (const Rule* rule : looping) names.push_back("`" + rule->name + "`");
+  if (looping.size() == 1) {
+    throw Error(looping[0]->span, fmt::format("the rule {} loops: it keeps matching what it has made", names[0]),
+                "mark it [once], or add a condition that its result fails");
+  }
+  throw Error(looping[0]->span, fmt::format("the rules {} loop: each keeps matching what another has made", fmt::join(names, ", ")),
+              "put them in different stages, or add a condition that ends the loop");
+}
+
+}  // namespace rw

@@ -1,0 +1,58 @@
+// Runs stages to their fixed points.
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include "engine/report.h"
+#include "engine/rewrite/rewriter.h"
+#include "engine/rewrite/worklist.h"
+
+namespace rw {
+
+class Driver {
+ public:
+  struct Tally {
+    size_t count = 0;
+    std::optional<Miss> refusal;  // the first
+  };
+
+  // With `validates`, the graph's invariants are checked after each rewrite.
+  Driver(Evaluator& evaluator, Matcher& matcher, bool validates);
+
+  // Whether anything changed. Throws Error if the rules loop.
+  bool run(std::span<const Stage> stages);
+  const Tally& tally(const Rule& rule) { return tallies_[&rule]; }
+
+ private:
+  struct History {
+    const Rule* made_by = nullptr;
+    uint32_t generation = 0;  // how many rewrites of rewrites lie behind the node
+  };
+
+  bool run_stage(const Stage& stage);
+  bool repeat(std::span<const Stage> stages);
+  void try_rule(const Rule& rule, Datum subject, NodeId root);
+  bool on_match(const Rule& rule, Datum subject, NodeId root);
+  void note_change(const Rule& rule);
+  void revisit_neighbours();
+  [[noreturn]] void report_loop() const;
+
+  Evaluator& evaluator_;
+  const Graph& graph_;
+  Matcher& matcher_;
+  Rewriter rewriter_;
+  Worklist worklist_;
+  bool validates_;
+  int reach_ = 0;  // how far downstream a change can make a rule of this stage match
+  uint64_t rewrites_ = 0;
+  uint64_t budget_ = 0;
+  uint32_t last_generation_ = 0;
+  std::vector<uint32_t> candidates_;
+  absl::flat_hash_map<const Rule*, Tally> tallies_;
+  IdVector<NodeId, History> history_;
+  absl::flat_hash_set<std::pair<const Rule*, int64_t>> fired_once_;
+  absl::flat_hash_map<ValueId, const Rule*> constants_made_once_;
+  std::array<const Rule*, 64> recent_{};
+};
+
+}  // namespace rw

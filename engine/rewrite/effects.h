@@ -1,0 +1,31 @@
+// What a node does besides computing its results.
+#pragma once
+
+#include "engine/eval/evaluator.h"
+
+namespace rw {
+
+// In rising order of what they forbid.
+enum class Effect : uint8_t { None, Random, Reads, Writes };
+
+class Effects {
+ public:
+  explicit Effects(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.graph) {}
+
+  // A node has the effects of the graphs that it calls.
+  Effect of(NodeId node);
+  Effect of(const NodeView& node, std::span<const ScopeId> scopes);
+  // Call it when a node with an effect has been added.
+  void forget() { of_scope_.clear(); }
+
+ private:
+  Effect own(NodeId node);
+  Effect of_operand(const Op& op, ValueId operand) const;
+  Effect of_scopes(std::span<const ScopeId> scopes);
+
+  Evaluator& evaluator_;
+  const Graph& graph_;
+  absl::flat_hash_map<ScopeId, Effect> of_scope_;
+};
+
+}  // namespace rw

@@ -1,0 +1,70 @@
+// The nodes that still have to be tried. It starts with all of them, outputs first, and then takes only the nodes
+// near a change, so a stage costs time linear in nodes plus rewrites. A node is in it at most once.
+#pragma once
+
+#include <utility>
+
+#include "engine/graph/graph.h"
+
+namespace rw {
+
+class Worklist {
+ public:
+  explicit Worklist(const Graph& graph) : graph_(graph) {}
+
+  void push_all(ScopeId scope) {
+    for (const NodeId node : graph_.nodes(scope)) {
+      if (enlist(node)) stack_.push_back(node);
+    }
+  }
+
+  // False if it was there already.
+  bool push(NodeId node) {
+    // Trying a node costs its operands, so a wide one waits until the changes to all of them are done.
+    constexpr size_t kWide = 16;
+    if (!enlist(node)) return false;
+    (graph_[node].operands.size() > kWide ? wide_ : stack_).push_back(node);
+    return true;
+  }
+
+  // Adds `node`, and what reads it up to `distance` ops away, the farthest on top.
+  void push_with_users(NodeId node, int distance) {
+    level_.clear();
+    if (push(node)) level_.push_back(node);
+    for (size_t start = 0; distance > 0 && start < level_.size(); --distance) {
+      for (const size_t end = level_.size(); start < end; ++start) {
+        for (const ValueId result : graph_[level_[start]].results) {
+          for (const UseId use : graph_.uses(result)) {
+            if (push(graph_[use].user)) level_.push_back(graph_[use].user);
+          }
+        }
+      }
+    }
+  }
+
+  // None when it is empty.
+  NodeId pop() {
+    for (;;) {
+      if (stack_.empty()) stack_.swap(wide_);
+      if (stack_.empty()) return NodeId::None;
+      const NodeId node = stack_.back();
+      stack_.pop_back();
+      listed_[node] = 0;
+      if (!graph_[node].erased) return node;
+    }
+  }
+
+ private:
+  bool enlist(NodeId node) {
+    if (index_of(node) >= listed_.size()) listed_.resize(graph_.node_ids().size());
+    return std::exchange(listed_[node], 1) == 0;
+  }
+
+  const Graph& graph_;
+  std::vector<NodeId> stack_;
+  std::vector<NodeId> wide_;
+  std::vector<NodeId> level_;
+  IdVector<NodeId, uint8_t> listed_;
+};
+
+}  // namespace rw

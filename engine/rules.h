@@ -1,0 +1,94 @@
+// The engine's front door: compile rules, apply them, test them, search a graph and print it.
+// Everything here throws Error for what a user got wrong, and prints nothing.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "engine/graph/graph.h"
+#include "engine/report.h"
+#include "engine/standard_library.h"
+
+namespace rw {
+
+struct Program;
+
+struct RuleSource {
+  enum class Kind : uint8_t {
+    File,  // a path or `std/NAME`; it starts a new stage
+    Text,  // statements in the model's dialect, where a rule needs no name
+  };
+  Kind kind;
+  std::string value;
+};
+
+struct CompileOptions {
+  std::map<std::string, std::string> params;
+  std::vector<std::string> skipped_rules;
+  bool with_tests = false;  // also compile the tests, and every definition whether used or not
+};
+
+struct ApplyOptions {
+  std::vector<std::string> kept_values;
+  bool explains = true;    // find the closest miss of each rule of the user's that never fired
+  bool validates = false;  // check the graph's invariants after each rewrite, which is slow
+};
+
+struct TestResult {
+  std::string name;
+  Location location;
+  std::optional<std::string> failure;
+};
+
+// Immutable, so one object can serve many graphs and threads.
+class Rules {
+ public:
+  Rules(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard, const CompileOptions& options = {});
+
+  // After an Error the graph is valid, but rewritten only in part.
+  Report apply(Graph& graph, const ApplyOptions& options = {}) const;
+  // Those of the sources themselves, not of what they import.
+  std::vector<TestResult> run_tests() const;
+
+  size_t rule_count() const;
+  size_t test_count() const;
+
+ private:
+  std::shared_ptr<const Program> program_;
+};
+
+struct Match {
+  // They live until the callback returns.
+  struct Binding {
+    std::string_view name;
+    Datum value;
+  };
+  NodeId node;  // None if the root is a constant
+  Datum root;
+  std::vector<Binding> bindings;
+};
+
+// A pattern, with conditions if it likes. Attributes that it does not name are ignored.
+class Query {
+ public:
+  Query(std::string dialect, std::string text, const StandardLibrary& standard);
+  void find(Graph& graph, const std::function<void(const Match&)>& found) const;
+
+ private:
+  std::shared_ptr<const Program> program_;
+};
+
+// The dialects that a rule file, or `std/NAME`, has sections for.
+std::vector<std::string> dialects_of(std::string_view path, const StandardLibrary& standard);
+
+// Names the dynamic dimensions and fills in unknown ranks, as applying, searching and printing do first.
+void infer_shapes(Graph& graph, const StandardLibrary& standard);
+
+struct PrintOptions {
+  std::vector<std::string> around;  // only the ops near these values
+  int distance = 2;
+};
+// The graph in `.rw` notation, a piece at a time.
+void print(Graph& graph, const StandardLibrary& standard, const PrintOptions& options, const std::function<void(std::string_view)>& write);
+
+}  // namespace rw

@@ -1,0 +1,78 @@
+#include "engine/tensor/quantize.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/tensor/elements.h"
+
+namespace rw {
+
+Tensor quantize(const Tensor& tensor, DType dtype, const SharedQuantization& quantization, Overflow overflow) {
+  if (tensor.dtype == dtype && same_quantization(tensor.quantization, quantization)) return tensor;
+  if (!is_integer(dtype) || quantization->opaque != 0) {
+    throw Undefined("only integers with a scale and a zero point can be quantized to");
+  }
+  const size_t channels = quantization->scale.size();
+  size_t run = 1;
+  if (quantization->per_axis()) {
+    const size_t axis = wrapped_axis(quantization->axis, tensor.rank());
+    if (tensor.shape[axis] != static_cast<int64_t>(channels)) {
+      throw Undefined(fmt::format("{} scales do not fit axis {} of {}", channels, axis, shape_text(tensor.shape)));
+    }
+    run = element_count(std::span(tensor.shape).subspan(axis + 1));
+  }
+
+  const auto low = static_cast<double>(lowest(dtype));
+  const double high = std::min(static_cast<double>(highest(dtype)), std::nextafter(0x1p63, 0.0));
+  // An f32 holds too few digits for a 32-bit bias, so stored integers are rescaled without passing through it.
+  Tensor unscaled = tensor;
+  const bool rescale = tensor.quantization && tensor.quantization->scale.size() == channels &&
+                       tensor.quantization->axis == quantization->axis;
+  if (rescale) unscaled.quantization = nullptr;
+  std::vector<double> numbers = elements<double>(unscaled);
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const size_t channel = i / run % channels;
+    const double real = rescale ? (numbers[i] - static_cast<double>(tensor.quantization->zero_point[channel])) *
+                                      tensor.quantization->scale[channel]
+                                : numbers[i];
+    const double steps = real == 0 ? 0 : std::round(real / quantization->scale[channel]);
+    const double code = steps + static_cast<double>(quantization->zero_point[channel]);
+    if (std::isnan(code) || (overflow == Overflow::Refuse && (code < low || code > high))) {
+      throw Undefined(fmt::format("{:g} does not fit {} with scale {} and zero point {}", real, name_of(dtype),
+                                  quantization->scale[channel], quantization->zero_point[channel]));
+    }
+    numbers[i] = std::clamp(code, low, high);
+  }
+  Tensor result = tensor_of(dtype, tensor.shape, numbers);
+  result.quantization = quantization;
+  return result;
+}
+
+SharedQuantization quantization_for_range(DType dtype, double low, double high) {
+  if (!is_integer(dtype) || !std::isfinite(low) || !std::isfinite(high) || low > high) {
+    throw Undefined(fmt::format("the range [{}, {}] cannot be quantized as {}", low, high, name_of(dtype)));
+  }
+  low = std::min(low, 0.0);
+  high = std::max(high, 0.0);
+  const auto least = static_cast<double>(lowest(dtype));
+  const auto most = static_cast<double>(highest(dtype));
+  const bool symmetric = is_signed(dtype) && bits(dtype) > 8;
+  auto scale = static_cast<float>(symmetric ? std::max(-low, high) / most : (high - low) / (most - least));
+  if (!std::isnormal(scale)) scale = static_cast<float>(1 / (most - least));
+  const double zero_point = symmetric ? 0 : std::clamp(std::round(least - low / scale), least, most);
+  return std::make_shared<const Quantization>(Quantization{{scale}, {static_cast<int64_t>(zero_point)}});
+}
+
+Tensor quantize_over_own_range(const Tensor& tensor, DType dtype) {
+  double low = 0;
+  double high = 0;
+  for (const double number : elements<double>(tensor)) {
+    low = std::min(low, number);
+    high = std::max(high, number);
+  }
+  return quantize(tensor, dtype, quantization_for_range(dtype, low, high), Overflow::Clamp);
+}
+
+}  // namespace rw

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/compile/program.h"
+
+namespace rw {
+
+// Builds the given graph, applies the program's rules, and compares. Gives what is wrong, or nothing for a pass.
+std::optional<std::string> run_test(const Program& program, const Test& test);
+
+}  // namespace rw
