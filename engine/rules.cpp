@@ -99,12 +99,6 @@ void Query::find(Graph& graph, const std::function<void(const Match&)>& found) c
   });
 }
 
-void infer_shapes(Graph& graph, const StandardLibrary& standard) {
-  const Library library(graph.dialect(), standard, {});
-  Evaluator evaluator(library, graph);
-  name_dynamic_dimensions(evaluator);
-}
-
 void print(Graph& graph, const StandardLibrary& standard, const PrintOptions& options, const std::function<void(std::string_view)>& write) {
   const Library library(graph.dialect(), standard, {});
   Evaluator evaluator(library, graph);

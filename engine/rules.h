@@ -81,9 +81,6 @@ class Query {
 // The dialects that a rule file, or `std/NAME`, has sections for.
 std::vector<std::string> dialects_of(std::string_view path, const StandardLibrary& standard);
 
-// Names the dynamic dimensions and fills in unknown ranks, as applying, searching and printing do first.
-void infer_shapes(Graph& graph, const StandardLibrary& standard);
-
 struct PrintOptions {
   std::vector<std::string> around;  // only the ops near these values
   int distance = 2;

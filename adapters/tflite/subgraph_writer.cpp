@@ -13,7 +13,7 @@ SubgraphWriter::SubgraphWriter(Output& output, ScopeId scope, std::span<const Va
   if (graph_[scope].erased) return;
   for (const ValueId value : values) {
     const Origin origin = graph_[value].origin;
-    if (origin == kNoOrigin) {
+    if (origin == kNoOrigin || value_of_old_[origin] != ValueId::None) {
       new_values_.push_back(value);
     } else {
       value_of_old_[origin] = value;
@@ -57,11 +57,10 @@ void SubgraphWriter::keep_tensor(int64_t old_index) {
   }
 }
 
-Ref SubgraphWriter::old_tensor(int64_t old_index) {
+Ref SubgraphWriter::old_tensor(int64_t old_index, ValueId value) {
   const Table tensor = old_tensors_[old_index];
   Fields fields;
   fields.set(kTensor["buffer"], out_.buffers.index_of_kept(tensor.integer(kTensor["buffer"])));
-  const ValueId value = value_of_old_[old_index];
   if (value != ValueId::None && graph_[value].name != tensor.bytes(kTensor["name"])) fields.link(kTensor["name"], writer_.string(graph_[value].name));
 
   const Table parameters = tensor.table(kTensor["quantization"]);
@@ -189,11 +188,12 @@ Ref SubgraphWriter::write_operator(NodeId id) {
 
 Ref SubgraphWriter::write() {
   for (int64_t index = 0; index < std::ssize(new_indices_); ++index) {
-    if (new_indices_[index] >= 0) tensors_.push_back(old_tensor(index));
+    if (new_indices_[index] >= 0) tensors_.push_back(old_tensor(index, value_of_old_[index]));
   }
   for (const ValueId id : new_values_) {
     const Value& value = graph_[id];
-    tensors_.push_back(new_tensor(*value.type, value.name, value.is_constant() ? out_.buffers.add(graph_.constant(id)) : 0));
+    const uint32_t buffer = value.is_constant() ? out_.buffers.add(graph_.constant(id)) : 0;
+    tensors_.push_back(value.origin == kNoOrigin ? new_tensor(*value.type, value.name, buffer) : old_tensor(value.origin, id));
   }
   std::vector<Ref> operators;
   for (const NodeId node : graph_.nodes(scope_)) {

@@ -34,7 +34,7 @@ class SubgraphWriter {
  private:
   Table old_operator(NodeId node) const;
   void keep_tensor(int64_t old_index);
-  Ref old_tensor(int64_t old_index);
+  Ref old_tensor(int64_t old_index, ValueId value);
   Ref new_tensor(const Type& type, std::string_view name, uint32_t buffer);
   Ref quantization(const Quantization& quantization);
   int32_t stored_extent(int64_t dimension);

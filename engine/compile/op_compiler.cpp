@@ -154,8 +154,9 @@ class OpCompiler {
     const std::vector<std::string> traits(kTraitNames.begin(), kTraitNames.end());
     for (const Syntax* option : options.children) {
       if (option->is(Kind::Keyword)) {
-        if (!(*option)[0].is_name("version")) throw Error((*option)[0].span, "an op's only option with a value is `version=`");
-        definition_.version = compiler_.compile((*option)[1]);
+        const Syntax& name = (*option)[0];
+        if (!name.is_name("version") && !name.is_name("usually")) throw Error(name.span, "an op's options with a value are `version=` and `usually=`");
+        (name.is_name("version") ? definition_.version : definition_.usual_type) = compiler_.compile((*option)[1]);
       } else if (!module_.standard && std::ranges::find(traits, option->text()) == traits.end()) {
         const std::string hint = suggestion(option->text(), traits);
         if (!hint.empty()) throw Error(option->span, fmt::format("unknown tag `{}`", option->text()), hint);

@@ -110,7 +110,7 @@ std::vector<std::optional<Miss>> closest_misses(Evaluator& evaluator, Matcher& m
     for (const NodeId node : graph.nodes(scope)) {
       if (graph[node].role == Node::Role::Keep) continue;
       for (std::vector<NodeId>* sample : {&nodes_by_op[&evaluator.op_of(node)], &of_any_op}) {
-        if (sample->size() < most_tries) sample->push_back(node);
+        if (sample->size() < most_tries && (sample != &of_any_op || graph[node].role == Node::Role::Compute)) sample->push_back(node);
       }
     }
   }
@@ -133,10 +133,9 @@ std::vector<std::optional<Miss>> closest_misses(Evaluator& evaluator, Matcher& m
       tried.push_back(path[0].op);
       for (const NodeId node : path[0].op == nullptr ? of_any_op : nodes_by_op[path[0].op]) {
         root = node;
-        bool matched = false;
-        const auto saved = std::pair(misses[i], farthest);
-        matcher.search(rule.plan, evaluator.handle(node), {}, [&] { return matched = true; });
-        if (matched) std::tie(misses[i], farthest) = saved;  // it rebuilt what was there, which is no miss
+        if (farthest.first == SIZE_MAX || !matcher.search(rule.plan, evaluator.handle(node), {}, [] { return true; })) continue;
+        farthest.first = SIZE_MAX;
+        misses[i] = {describe(graph, node), "matches, but the replacement is what is there already", rule.span.location()};
       }
     }
   }

@@ -79,6 +79,7 @@ struct OpDefinition {
   std::vector<Let> lets;
   std::vector<Requirement> requirements;
   std::optional<Code> types;
+  std::optional<Code> usual_type;  // of the first result, for what `types` leaves open and nothing lends
   std::optional<Code> value;
   std::optional<Code> version;
   Slot frame_size = kFirstOperand + 1;

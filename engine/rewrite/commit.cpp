@@ -57,11 +57,20 @@ NodeId Rewriter::add_node(DraftNode& draft, NodeId before) {
   return graph_.add_node(node, operands_, before);
 }
 
+// So that the adapter can keep what it knows of the old value beyond its type.
+void Rewriter::inherit_origin(ValueId value, ValueId old) {
+  const bool alike = graph_[value].type == graph_[old].type && !graph_[value].is_constant() && graph_[old].producer != NodeId::None;
+  if (draft_.is_new(value) && graph_[value].origin == kNoOrigin && alike) graph_.set_origin(value, graph_[old].origin);
+}
+
 void Rewriter::add_boundary(const Boundary& boundary) {
   const NodeView& draft = draft_.nodes()[boundary.draft].view;
   const NodeId node = draft.op->is(Trait::Input) ? graph_.add_boundary(Node::Role::Input, evaluator_.scope, draft.results.first)
                                                  : graph_.add_boundary(Node::Role::Output, evaluator_.scope, draft.operands[0].value());
-  if (boundary.replaced != NodeId::None) graph_.take_place_of(boundary.replaced);
+  if (boundary.replaced != NodeId::None) {
+    inherit_origin(graph_.boundary_value(node), graph_.boundary_value(boundary.replaced));
+    graph_.take_place_of(boundary.replaced);
+  }
   if (const Datum* index = find_attribute(draft.attributes, "index")) graph_.move_in_interface(node, index->integer);
   made_.push_back(node);
 }
@@ -122,10 +131,8 @@ void Rewriter::name_values() {
   for (const Redirect& redirect : redirects_) {
     const Value old = graph_[redirect.old];
     for (const ValueId value : {redirect.at_boundary, redirect.replacement}) {
-      if (!draft_.is_new(value) || !old.erased || graph_[value].origin != kNoOrigin) continue;
-      if (value == redirect.at_boundary && graph_[value].type == old.type && !old.is_constant() && !graph_[value].is_constant()) {
-        graph_.set_origin(value, old.origin);
-      }
+      inherit_origin(value, redirect.old);
+      if (!draft_.is_new(value) || !old.erased) continue;
       const bool name_is_taken = std::ranges::any_of(namings_, [&](const Naming& n) { return n.taken_from == redirect.old; });
       if (name_is_taken || marks_of(value).named) continue;
       marks_of(value).named = true;

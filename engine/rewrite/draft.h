@@ -54,6 +54,8 @@ class Draft final : public OpMaker {
   void need(DraftNode& node);
   // Types the needed nodes as far as they can be; false if some stay open.
   bool propagate();
+  // Gives results that are still open the types that their ops usually have.
+  void assume_usual_types();
   // Like `propagate`, but what stays open takes its default, or is refused.
   void settle();
 

@@ -206,8 +206,20 @@ bool Draft::propagate() {
   return std::ranges::none_of(nodes_, is_open);
 }
 
+void Draft::assume_usual_types() {
+  for (DraftNode& node : nodes_) {
+    const std::optional<Code>& usual = node.view.op->definition().usual_type;
+    if (!usual || !node.live || node.settled || node.view.results.empty()) continue;
+    const Datum type = OpFrame(evaluator_, node.view).evaluate(*usual);
+    if (type.is_unknown() || type.is_none()) continue;
+    lend(node.view.results.first, *type_of(evaluator_, type));
+    propagate();
+  }
+}
+
 void Draft::settle() {
   if (propagate()) return;
+  assume_usual_types();
   for (DraftNode& node : nodes_) {
     if (!node.live || node.settled) continue;
     on_behalf_of(node, [&] { infer(node, Datum::none(), /*last_chance=*/true); });

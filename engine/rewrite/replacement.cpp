@@ -142,6 +142,31 @@ bool Rewriter::add_redirect(const Datum& old, Datum value) {
   return true;
 }
 
+// From the surest source of a type to the least sure.
+void Rewriter::settle_open_types() {
+  const auto value_at = [&](const Boundary& boundary) {
+    const NodeView& node = draft_.nodes()[boundary.draft].view;
+    return node.op->is(Trait::Output) ? node.operands[0].value() : node.results.first;
+  };
+  size_t outputs = 0;
+  for (const Boundary& boundary : boundaries_) {
+    const bool is_output = draft_.nodes()[boundary.draft].view.op->is(Trait::Output);
+    if (is_output && outputs < output_types_.size()) draft_.lend(value_at(boundary), *output_types_[outputs++]);
+  }
+  draft_.propagate();
+  draft_.assume_usual_types();
+  for (const Boundary& boundary : boundaries_) {
+    if (boundary.replaced != NodeId::None) draft_.lend(value_at(boundary), *graph_[graph_.boundary_value(boundary.replaced)].type);
+  }
+  for (const DraftNode& node : builds_test_ ? draft_.nodes() : std::span<DraftNode>()) {
+    if (draft_.propagate() || node.settled || node.operands.empty() || !node.operands[0].is(Kind::Value)) continue;
+    Type guess = *graph_[node.operands[0].value()].type;
+    guess.ranked = guess.ranked && !node.view.op->is_declared();
+    for (const ValueId result : node.view.results) draft_.lend(result, guess);
+  }
+  draft_.settle();
+}
+
 bool Rewriter::settle_types() {
   for (const Redirect& redirect : redirects_) {
     const Type* old_type = graph_[redirect.old].type;
@@ -161,24 +186,7 @@ bool Rewriter::settle_types() {
     if (stands_alone && i >= first_draft_in_effect_) draft_.need(nodes[i]);
   }
   pair_boundaries();
-  if (!draft_.propagate()) {
-    // What is still open at the boundary stays as it was.
-    size_t outputs = 0;
-    for (const Boundary& boundary : boundaries_) {
-      const NodeView& node = nodes[boundary.draft].view;
-      const bool is_output = node.op->is(Trait::Output);
-      const ValueId value = is_output ? node.operands[0].value() : node.results.first;
-      if (boundary.replaced != NodeId::None) draft_.lend(value, *graph_[graph_.boundary_value(boundary.replaced)].type);
-      if (is_output && outputs < output_types_.size()) draft_.lend(value, *output_types_[outputs++]);
-    }
-    for (const DraftNode& node : builds_test_ ? nodes : std::span<DraftNode>()) {
-      if (draft_.propagate() || node.settled || node.operands.empty() || !node.operands[0].is(Kind::Value)) continue;
-      Type guess = *graph_[node.operands[0].value()].type;
-      guess.ranked = guess.ranked && !node.view.op->is_declared();
-      for (const ValueId result : node.view.results) draft_.lend(result, guess);
-    }
-    draft_.settle();
-  }
+  if (!draft_.propagate()) settle_open_types();
   first_identity_ = nodes.size();
   return true;
 }

@@ -92,6 +92,7 @@ class Rewriter {
   bool add_redirect(const Datum& old, Datum value);
   ValueId constant_replacing(ValueId old, const Datum& literal);
   bool settle_types();
+  void settle_open_types();
 
   // interface.cpp: guarantee 4
   void pair_boundaries();
@@ -121,6 +122,7 @@ class Rewriter {
   void commit();
   void add_nodes();
   NodeId add_node(DraftNode& draft, NodeId before);
+  void inherit_origin(ValueId value, ValueId old);
   void add_boundary(const Boundary& boundary);
   void move_control_edges();
   void name_values();

@@ -16,7 +16,7 @@ namespace {
 std::string identifier_for(std::string_view name) {
   constexpr size_t kLongest = 28;
   name = name.substr(0, name.find(';'));
-  while (name.size() > kLongest && name.find('/') < name.size() - 1) name.remove_prefix(name.find('/') + 1);
+  while (name.size() > kLongest && name.find_first_of("/.") < name.size() - 1) name.remove_prefix(name.find_first_of("/.") + 1);
   std::string identifier;
   for (const char c : name.substr(name.size() - std::min(name.size(), 2 * kLongest))) {
     if (absl::ascii_isalnum(c)) {
@@ -71,7 +71,9 @@ const std::string& Printer::variable(ValueId value) {
   std::string& variable = variables_[value];
   if (!variable.empty()) return variable;
   const std::string stem = identifier_for(graph_[value].name);
-  for (variable = stem; times_taken_[variable]++ > 0;) variable = fmt::format("{}_{}", stem, times_taken_[stem]++);
+  for (variable = stem; !last_suffix_.try_emplace(variable, 0).second;) {
+    variable = fmt::format("{}_{}", stem, ++last_suffix_[stem]);
+  }
   return variable;
 }
 
@@ -118,8 +120,12 @@ void Printer::print(ScopeId id) {
   for (const NodeId node : graph_.nodes(id)) any_shown = any_shown || is_shown(node);
   if (!any_shown) return;
 
-  write_(fmt::format("{} {{{}\n", notation(graph_, Datum::of(id)), scope.name.empty() ? "" : "  # " + quote(scope.name)));
-  for (const NodeId input : scope.inputs) {
+  // `Input()` stands only for the model's own inputs.
+  std::vector<std::string> parameters;
+  for (size_t i = 0; scope.kind != Scope::Kind::Entry && i < scope.inputs.size(); ++i) parameters.push_back(typed(graph_.boundary_value(scope.inputs[i])));
+  write_(fmt::format("{}{} {{{}\n", notation(graph_, Datum::of(id)), parameters.empty() ? "" : fmt::format("({})", fmt::join(parameters, ", ")),
+                     scope.name.empty() ? "" : "  # " + quote(scope.name)));
+  for (const NodeId input : parameters.empty() ? scope.inputs : std::span<const NodeId>()) {
     if (is_shown(input)) write_(fmt::format("  {} = Input(){}\n", typed(graph_.boundary_value(input)), real_names(graph_[input].results)));
   }
   for (const NodeId node : graph_.nodes(id)) {

@@ -30,7 +30,7 @@ class Printer {
   bool focused_ = false;
   absl::flat_hash_set<NodeId> focus_;
   IdVector<ValueId, std::string> variables_;
-  absl::flat_hash_map<std::string, int> times_taken_;
+  absl::flat_hash_map<std::string, int> last_suffix_;  // of each name that is taken
 };
 
 }  // namespace rw
