@@ -37,29 +37,30 @@ void Buffers::number_kept() {
   for (int64_t index = 0; index < std::ssize(kept_); ++index) {
     const std::string_view data = source_.buffer(index);
     if (!kept_[index] && (mentioned_[index] || data.empty())) continue;
-    new_indices_[index] = items_.size();
+    new_indices_[index] = count_++;
     const Table table = old.empty() ? Table() : old[index];
-    items_.push_back({raw(data), table, !data.empty() && table.bytes(kBuffer["data"]).empty()});
+    if (data.empty() && !table.has_unknown_fields(kBuffer)) continue;
+    items_.push_back({raw(data), table, !data.empty() && table.bytes(kBuffer["data"]).empty(), false, new_indices_[index]});
   }
 }
 
 uint32_t Buffers::add(Tensor constant) {
-  items_.push_back({std::move(constant), Table()});
-  return items_.size() - 1;
+  items_.push_back({std::move(constant), Table(), false, false, count_});
+  return count_++;
 }
 
 void Buffers::replace(int64_t old_index, std::string bytes) {
   const int64_t size = std::ssize(bytes);
-  items_[new_indices_[old_index]].data = Tensor::owning(DType::U8, {size}, std::move(bytes));
+  std::ranges::find(items_, new_indices_[old_index], &Item::index)->data = Tensor::owning(DType::U8, {size}, std::move(bytes));
 }
 
-void Buffers::add_large_options(Ref op, std::string_view bytes) { large_options_.push_back({raw(bytes), Table(), true, true, op}); }
+void Buffers::add_large_options(Ref op, std::string_view bytes) { large_options_.push_back({raw(bytes), Table(), true, true, 0, op}); }
 
 Ref Buffers::write_tables(TableWriter& writer) {
   // A FlatBuffer ends at 2 GiB. What does not fit goes outside it, large data first.
   constexpr uint64_t kRoomPerBuffer = 64;
   constexpr uint64_t kRoomForTheRest = uint64_t{1} << 20;
-  uint64_t total = writer.size() + kRoomForTheRest;
+  uint64_t total = writer.size() + sizeof(Ref) * count_ + kRoomForTheRest;
   std::vector<Item*> inside;
   for (Item& item : items_) {
     total += kRoomPerBuffer + (item.outside ? 0 : item.data.byte_size());
@@ -82,7 +83,7 @@ Ref Buffers::write_tables(TableWriter& writer) {
     }
   }
 
-  std::vector<Ref> tables;
+  std::vector<Ref> tables(count_, writer.table(Fields()));
   for (Item& item : items_) {
     Fields fields;
     if (item.outside) {
@@ -91,7 +92,7 @@ Ref Buffers::write_tables(TableWriter& writer) {
       item.data.byte_size() == 0 ? fields.link(kBuffer["data"], 0) : fields.link_past_end(kBuffer["data"], item.position - kLengthSize);
       fields.set(kBuffer["offset"], 0).set(kBuffer["size"], 0);
     }
-    tables.push_back(item.table = writer.table(kBuffer, item.old, std::move(fields)));
+    tables[item.index] = item.table = writer.table(kBuffer, item.old, fields);
   }
   return writer.tables(tables);
 }

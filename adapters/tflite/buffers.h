@@ -36,6 +36,7 @@ class Buffers {
     Table old;
     bool outside = false;  // reached by offset and size, not as a vector
     bool is_options = false;
+    uint32_t index = 0;
     Ref table = 0;
     uint64_t position = 0;  // from the structure's end
   };
@@ -44,7 +45,8 @@ class Buffers {
   std::vector<bool> kept_;
   std::vector<bool> mentioned_;
   std::vector<uint32_t> new_indices_;
-  std::vector<Item> items_;
+  uint32_t count_ = 0;
+  std::vector<Item> items_;  // in the order of their indices; most buffers are empty, and need none
   std::vector<Item> large_options_;
 };
 

@@ -71,7 +71,7 @@ Ref SubgraphWriter::old_tensor(int64_t old_index, ValueId value) {
     const Ref details = writer_.table(parameters.schema_of(field), parameters.table(field), renumbered);
     fields.link(kTensor["quantization"], writer_.table(kQuantizationParameters, parameters, Fields().link(field, details)));
   }
-  return writer_.table(kTensor, tensor, std::move(fields));
+  return writer_.table(kTensor, tensor, fields);
 }
 
 // A dynamic dimension also has a size to start with, as a rule 1. It is the one that the file gave its symbol.
@@ -114,7 +114,7 @@ Ref SubgraphWriter::new_tensor(const Type& type, std::string_view name, uint32_t
     fields.link(kTensor["shape_signature"], indices(type.shape, [](int64_t dimension) { return static_cast<int32_t>(std::max(dimension, kAnyExtent)); }));
   }
   if (type.quantization) fields.link(kTensor["quantization"], quantization(*type.quantization));
-  return writer_.table(std::move(fields.set(kTensor["has_rank"], type.ranked && out_.source.states_ranks ? 1 : 0)));
+  return writer_.table(fields.set(kTensor["has_rank"], type.ranked && out_.source.states_ranks ? 1 : 0));
 }
 
 // `lender` is the old operator whose unknown fields the new one carries on, if any.
@@ -166,7 +166,7 @@ Ref SubgraphWriter::write_operator(NodeId id) {
     const std::vector<Table>& lenders = out_.source.operators_with_unknowns;
     const Table lender = lent != nullptr && static_cast<size_t>(lent->integer) < lenders.size() ? lenders[lent->integer] : Table();
     add_new_options(id, lender, fields);
-    return writer_.table(kOperator, lender, std::move(fields.set(kOperator["opcode_index"], out_.opcodes.index_of_new(node.op, node.version))));
+    return writer_.table(kOperator, lender, fields.set(kOperator["opcode_index"], out_.opcodes.index_of_new(node.op, node.version)));
   }
 
   fields.set(kOperator["opcode_index"], out_.opcodes.index_of_kept(old.integer(kOperator["opcode_index"])));
@@ -181,7 +181,7 @@ Ref SubgraphWriter::write_operator(NodeId id) {
   }
   const std::string_view large_options = old.bytes(kOperator["custom_options"]).empty() ? out_.source.custom_options(old) : std::string_view();
   if (!large_options.empty()) fields.reserve(kOperator["large_custom_options_offset"]);
-  const Ref written = writer_.table(kOperator, old, std::move(fields));
+  const Ref written = writer_.table(kOperator, old, fields);
   if (!large_options.empty()) out_.buffers.add_large_options(written, large_options);
   return written;
 }
@@ -205,7 +205,7 @@ Ref SubgraphWriter::write() {
   fields.link(kSubGraph["tensors"], writer_.tables(tensors_)).link(kSubGraph["operators"], writer_.tables(operators));
   fields.link(kSubGraph["inputs"], indices(graph_[scope_].inputs, boundary_index));
   fields.link(kSubGraph["outputs"], indices(graph_[scope_].outputs, boundary_index));
-  return writer_.table(kSubGraph, old_, std::move(fields));
+  return writer_.table(kSubGraph, old_, fields);
 }
 
 std::vector<std::pair<int, int>> SubgraphWriter::dependencies() const {

@@ -60,7 +60,7 @@ class Walk {
     const size_t vtable = position - load<int32_t>(table.start());
     if (!verifier_.Verify(vtable, 4) || !verifier_.Verify(position, table.inline_size())) return false;
     end_ = std::max({end_, position + table.inline_size(), vtable + 4 + 2 * table.slot_count()});
-    for (const Field& known : schema.fields) {
+    for (const Field& known : schema.fields.first(std::min(schema.fields.size(), table.slot_count()))) {
       if (field(table, known)) continue;
       path_.insert(0, fmt::format(".{}", known.name));
       return false;

@@ -83,9 +83,12 @@ void TableWriter::add_unknown_fields(const TableSchema& schema, Table old, Field
   }
 }
 
-Ref TableWriter::table(const TableSchema& schema, Table old, Fields fields) {
-  for (const Field& field : old ? schema.fields : std::span<const Field>()) {
-    if ((fields.slots_ >> field.slot & 1) != 0 || old.find(field.slot) == nullptr) continue;
+Ref TableWriter::table(const TableSchema& schema, Table old, const Fields& changed) {
+  Fields fields;
+  const size_t slot_count = old.slot_count();
+  for (const Field& field : schema.fields) {
+    if (field.slot >= slot_count) break;
+    if ((changed.slots_ >> field.slot & 1) != 0 || old.find(field.slot) == nullptr) continue;
     if (field.is_offset()) {
       fields.link(field, copy_field(old, field));
     } else {
@@ -93,10 +96,12 @@ Ref TableWriter::table(const TableSchema& schema, Table old, Fields fields) {
     }
   }
   if (old.has_unknown_fields(schema)) add_unknown_fields(schema, old, fields);
+  for (const Fields::Entry& entry : changed.entries_) fields.add(entry);
 
   require_room(0);
   const uint32_t start = builder_.StartTable();
   for (const size_t size : {8, 4, 2, 1}) {  // widest first needs the least padding
+    if ((fields.sizes_ & size) == 0) continue;
     for (const Fields::Entry& entry : fields.entries_) {
       if (entry.size != size) continue;
       if (entry.is_ref) builder_.Align(4);

@@ -36,12 +36,14 @@ class Fields {
   friend class TableWriter;
   static uint8_t size(const Field& field) { return static_cast<uint8_t>(size_of(field.stored)); }
   Fields& add(Entry entry) {
-    entries_.push_back(entry);
+    if (entry.size > 0) entries_.push_back(entry);
+    sizes_ |= entry.size;
     slots_ |= uint64_t{1} << (entry.slot % 64);
     return *this;
   }
   absl::InlinedVector<Entry, 16> entries_;
-  uint64_t slots_ = 0;
+  uint64_t slots_ = 0;  // a bit for each
+  uint8_t sizes_ = 0;
 };
 
 class TableWriter {
@@ -49,10 +51,10 @@ class TableWriter {
   // `source` is the buffer that copied tables come from.
   explicit TableWriter(std::string_view source, size_t expected_size = 1024);
 
-  // `fields`, and all other fields of `old`, with what they point to. Throws FormatError for a field that is newer
+  // The `changed` fields, and all other fields of `old`, with what they point to. Throws FormatError for a field that is newer
   // than the schema and may be an offset, since nothing tells what it would point to.
-  Ref table(const TableSchema& schema, Table old, Fields fields = {});
-  Ref table(Fields fields) { return table({}, Table(), std::move(fields)); }
+  Ref table(const TableSchema& schema, Table old, const Fields& changed = {});
+  Ref table(const Fields& fields) { return table({}, Table(), fields); }
   Ref string(std::string_view text);
   Ref vector(std::string_view bytes, size_t element_size, size_t alignment = 1);
   template <typename Number>

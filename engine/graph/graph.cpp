@@ -1,8 +1,24 @@
 #include "engine/graph/graph.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 namespace rw {
+namespace {
+
+// Faulting in small pages is a fifth of the time that a large graph takes.
+void reserve_in_large_pages(auto& items, size_t count) {
+  items.reserve(count);
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kLargePage = size_t{1} << 21;
+  void* start = items.data();
+  size_t size = count * sizeof(*items.data());
+  if (std::align(kLargePage, kLargePage, start, size) != nullptr) madvise(start, size - size % kLargePage, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace
 
 std::string_view Graph::node_name(NodeId node) const {
   if (const auto named = node_names_.find(node); named != node_names_.end()) return named->second;
@@ -31,9 +47,9 @@ bool Graph::is_interface(ValueId value) const {
 }
 
 void Graph::reserve(size_t nodes, size_t values, size_t uses) {
-  nodes_.reserve(nodes);
-  values_.reserve(values);
-  uses_.reserve(uses);
+  reserve_in_large_pages(nodes_, nodes);
+  reserve_in_large_pages(values_, values);
+  reserve_in_large_pages(uses_, uses);
 }
 
 ScopeId Graph::add_scope(Scope::Kind kind, std::string_view name, Origin origin) {

@@ -126,7 +126,9 @@ class Graph {
   IdRange<NodeId> node_ids() const { return {NodeId{}, static_cast<uint32_t>(nodes_.size())}; }
   IdRange<ValueId> value_ids() const { return {ValueId{}, static_cast<uint32_t>(values_.size())}; }
   IdRange<ScopeId> scope_ids() const { return {ScopeId{}, static_cast<uint32_t>(scopes_.size())}; }
-  size_t use_capacity() const { return uses_.size(); }
+  size_t use_count() const { return uses_.size(); }
+  // For arrays that grow with the nodes.
+  size_t node_capacity() const { return nodes_.capacity(); }
   // Nodes that compute, in all scopes.
   size_t op_count() const { return op_count_; }
 

@@ -18,7 +18,7 @@ constexpr mode_t kNewFileMode = 0666;
 
 }  // namespace
 
-OutputFile::OutputFile(const std::filesystem::path& path) : shown_(path), target_(path) {
+OutputFile::OutputFile(const std::filesystem::path& path) : shown_(path), target_(path), buffer_(kBufferSize) {
   struct stat status {};
   replaces_ = stat(path.c_str(), &status) == 0;
   if (replaces_ && !S_ISREG(status.st_mode)) {
@@ -50,43 +50,39 @@ void OutputFile::fail() const {
   throw Error(fmt::format("cannot write {}: {}", printable(shown_.string()), std::generic_category().message(errno)));
 }
 
-void OutputFile::write_through(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+void OutputFile::flush() {
+  for (std::string_view rest(buffer_.data(), buffered_); !rest.empty();) {
+    const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
     if (written < 0 && errno != EINTR) fail();
-    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+    rest.remove_prefix(std::max<ssize_t>(written, 0));
   }
+  buffered_ = 0;
 }
 
-void OutputFile::flush() {
-  write_through(buffer_);
-  buffer_.clear();
+// Only full buffers are written, since the page cache is fastest with large, aligned writes.
+void OutputFile::append(size_t count, absl::FunctionRef<size_t(std::span<char>, size_t)> fill) {
+  for (size_t done = 0; done < count;) {
+    const size_t filled = fill(std::span(buffer_).subspan(buffered_, std::min(count - done, kBufferSize - buffered_)), done);
+    done += filled;
+    buffered_ += filled;
+    if (buffered_ == kBufferSize) flush();
+  }
+  size_ += count;
 }
 
 void OutputFile::write(std::string_view bytes) {
-  size_ += bytes.size();
-  if (buffer_.size() + bytes.size() > kBufferSize) flush();
-  if (bytes.size() > kBufferSize) {
-    write_through(bytes);
-  } else {
-    buffer_ += bytes;
-  }
+  append(bytes.size(), [&](std::span<char> room, size_t done) { return bytes.copy(room.data(), room.size(), done); });
 }
 
 void OutputFile::copy(const InputFile& source, std::string_view bytes) {
-#ifdef __linux__
-  constexpr size_t kWorthACall = size_t{1} << 16;
-  auto offset = static_cast<off64_t>(reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(source.bytes().data()));
-  if (bytes.size() >= kWorthACall && source.descriptor() >= 0 && static_cast<uint64_t>(offset) < source.bytes().size()) {
-    flush();
-    // Between file systems, or into a pipe, the call fails and `write` does the rest.
-    for (ssize_t count = 0; !bytes.empty() && (count = copy_file_range(source.descriptor(), &offset, descriptor_, nullptr, bytes.size(), 0)) > 0;) {
-      bytes.remove_prefix(count);
-      size_ += count;
-    }
-  }
-#endif
-  write(bytes);
+  constexpr size_t kWorthACall = 4096;
+  const uintptr_t offset = reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(source.bytes().data());
+  if (bytes.size() < kWorthACall || source.descriptor() < 0 || offset >= source.bytes().size()) return write(bytes);
+  append(bytes.size(), [&](std::span<char> room, size_t done) {
+    const ssize_t count = pread(source.descriptor(), room.data(), room.size(), static_cast<off_t>(offset + done));
+    if (count <= 0) throw Error(fmt::format("cannot read {} any more: has it changed?", printable(source.path().string())));
+    return static_cast<size_t>(count);
+  });
 }
 
 void OutputFile::pad_to(uint64_t position) { write(std::string(position - size_, '\0')); }

@@ -2,6 +2,11 @@
 // in `commit`; if that never comes, nothing is left behind.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
+#include <span>
+#include <vector>
+
 #include "engine/io/input_file.h"
 
 namespace rw {
@@ -14,7 +19,7 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view bytes);
-  // Like `write`, but a long range of `source` is copied by the kernel and never enters this process.
+  // Like `write`, but a long range of `source` is read from the file, so that its pages are never mapped in.
   void copy(const InputFile& source, std::string_view bytes);
   void pad_to(uint64_t position);
   uint64_t size() const { return size_; }
@@ -24,7 +29,8 @@ class OutputFile {
 
  private:
   [[noreturn]] void fail() const;
-  void write_through(std::string_view bytes);
+  // `fill` gets room in the buffer and how much is done, and says how much more it did.
+  void append(size_t count, absl::FunctionRef<size_t(std::span<char>, size_t)> fill);
 
   std::filesystem::path shown_;
   std::filesystem::path target_;
@@ -33,7 +39,8 @@ class OutputFile {
   bool replaces_ = false;
   int descriptor_ = -1;
   uint64_t size_ = 0;
-  std::string buffer_;
+  std::vector<char> buffer_;
+  size_t buffered_ = 0;
 };
 
 }  // namespace rw

@@ -15,7 +15,7 @@ bool Driver::run(std::span<const Stage> stages) {
   const uint64_t before = rewrites_;
   for (const Stage& stage : stages) {
     // A repeat has one budget, or it would renew it each time round.
-    const uint64_t size = graph_.node_ids().size() + graph_.use_capacity();
+    const uint64_t size = graph_.node_ids().size() + graph_.use_count();
     budget_ = rewrites_ + limits::kRewrites + limits::kRewritesPerElement * size;
     last_generation_ = limits::kGenerations + limits::kGenerationsPerNode * graph_.node_ids().size();
     run_stage(stage);
@@ -66,6 +66,7 @@ void Driver::try_rule(const Rule& rule, Datum subject, NodeId root) {
 
 // Whether the search is over.
 bool Driver::on_match(const Rule& rule, Datum subject, NodeId root) {
+  history_.reserve(graph_.node_capacity());
   history_.resize(graph_.node_ids().size());
   const std::pair root_key(&rule, root == NodeId::None ? ~subject.integer : int64_t{index_of(root)});
   if (rule.once) {

@@ -1,0 +1,61 @@
+"""Runs the examples in the docs, and the transcripts of messages.
+
+In a Markdown file, an `rw` block that starts with `# NAME.rw` is saved under that name, and any other must compile and
+pass its tests. A `console` block holds commands with their output, and their exit status unless it is 0.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests.command import BUILD, ROOT, run
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("tests/messages/*.md"))]
+BLOCK = re.compile(r"^```(rw|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def without_times(text):
+    return re.sub(r"   [\d.]+ m?s$", "", text, flags=re.MULTILINE)
+
+
+def transcript(block, folder):
+    environment = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}
+    text = ""
+    for command in re.findall(r"^\$ (.*)", block, re.MULTILINE):
+        result = subprocess.run(
+            command.replace("tools/run", "rewrite"),
+            shell=True,
+            cwd=folder,
+            env=environment,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+        text += f"$ {command}\n{result.stdout}" + (f"[exit {result.returncode}]\n" if result.returncode else "")
+    return text
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_page(page, tmp_path, request):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copy(ROOT / "examples/model.tflite", tmp_path)
+
+    def refreshed(match):
+        kind, block = match.groups()
+        if kind == "console":
+            actual = transcript(block, tmp_path)
+            return match[0] if without_times(actual) == without_times(block) else f"```console\n{actual}```"
+        if named := re.match(r"# (\S+\.rw)\n", block):
+            (tmp_path / named[1]).write_text(block)
+        else:
+            (tmp_path / "example.rw").write_text("dialect tflite\n" + block)
+            run("test", tmp_path / "example.rw")
+        return match[0]
+
+    actual = BLOCK.sub(refreshed, page.read_text())
+    if request.config.getoption("--update"):
+        page.write_text(actual)
+    assert actual == page.read_text()
