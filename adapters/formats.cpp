@@ -31,7 +31,9 @@ constexpr auto kFormats = std::to_array<Format>({
 
 const Format* format_named_by(const std::filesystem::path& path) {
   const std::string extension = absl::AsciiStrToLower(path.extension().string()) + " ";
-  const auto* found = std::ranges::find_if(kFormats, [&](const Format& f) { return extension.size() > 1 && f.extensions.find(extension) != std::string_view::npos; });
+  const auto* found = std::ranges::find_if(kFormats, [&](const Format& f) {
+    return extension.size() > 1 && f.extensions.find(extension) != std::string_view::npos;
+  });
   return found == kFormats.end() ? nullptr : found;
 }
 
@@ -47,17 +49,22 @@ std::string_view impostor(std::string_view bytes) {
   });
   if (bytes.empty()) return "empty";
   const std::string start = absl::AsciiStrToLower(std::string(bytes.substr(0, 256)));
-  const std::string_view text = std::string_view(start).substr(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
+  const std::string_view text =
+      std::string_view(start).substr(std::min(start.find_first_not_of(" \t\r\n"), start.size()));
   const auto* found = std::ranges::find_if(kStarts, [&](const auto& known) { return text.starts_with(known.first); });
   return found == kStarts.end() ? ""sv : found->second;
 }
 
 [[noreturn]] void reject(const InputFile& file) {
   const std::string name = printable(file.path().string());
-  if (const std::string_view what = impostor(file.bytes()); !what.empty()) throw Error(fmt::format("{} is not a model: it is {}", name, what));
+  if (const std::string_view what = impostor(file.bytes()); !what.empty()) {
+    throw Error(fmt::format("{} is not a model: it is {}", name, what));
+  }
   const Format* named = format_named_by(file.path());
   if (named == nullptr) throw Error(fmt::format("{} is not a model in a format that this version reads", name));
-  if (named->adapter == nullptr) throw Error(fmt::format("cannot read {}: this version does not read {} models", name, named->title));
+  if (named->adapter == nullptr) {
+    throw Error(fmt::format("cannot read {}: this version does not read {} models", name, named->title));
+  }
   throw Error(fmt::format("{} is not a {} model: it does not start as one", name, named->title));
 }
 
@@ -65,7 +72,8 @@ std::string_view impostor(std::string_view bytes) {
 
 Model load_model(const std::filesystem::path& path) {
   auto file = std::make_unique<const InputFile>(path);
-  const auto* format = std::ranges::find_if(kFormats, [&](const Format& f) { return f.adapter != nullptr && f.adapter().recognises(file->bytes()); });
+  const auto* format = std::ranges::find_if(
+      kFormats, [&](const Format& f) { return f.adapter != nullptr && f.adapter().recognises(file->bytes()); });
   if (format == kFormats.end()) reject(*file);
   Model model{std::move(file), &format->adapter(), nullptr, Graph(std::string(format->dialect))};
   try {
@@ -81,7 +89,9 @@ std::vector<std::string> write_model(const Model& model, const std::filesystem::
   const Format* named = path.extension() == model.file->path().extension() ? nullptr : format_named_by(path);
   std::vector<std::string> notes;
   try {
-    if (named != nullptr && named->adapter == nullptr) throw FormatError(fmt::format("this version does not write {} models", named->title));
+    if (named != nullptr && named->adapter == nullptr) {
+      throw FormatError(fmt::format("this version does not write {} models", named->title));
+    }
     const Adapter& writer = named == nullptr ? *model.adapter : named->adapter();
     if (&writer == model.adapter && !model.graph.changed()) {
       out.copy(*model.file, model.file->bytes());

@@ -94,7 +94,9 @@ def measure(runs: int) -> list[Row]:
     return [
         Row("chain of 120,000 ops", usual, "flatbuffer_utils", peer, f"{peer / usual:.0f}x faster", peer >= 50 * usual),
         Row("chain of 120,000 ops", usual, "12,000 ops", small, f"{usual / small:.1f}x the time", usual <= 15 * small),
-        Row("chain of 1,200,000 ops", large, "120,000 ops", usual, f"{large / usual:.1f}x the time", large <= 15 * usual),
+        Row(
+            "chain of 1,200,000 ops", large, "120,000 ops", usual, f"{large / usual:.1f}x the time", large <= 15 * usual
+        ),
         Row("120,000 ops, 1,000 rules", with_many, "2 rules", usual, f"{with_many / usual:.2f}x the time"),
         Row("1 GiB of weights, one edit", heavy, "cp", copy, f"{heavy / copy:.2f}x the time"),
         Row("std/optimize, small model", tiny, "python3 -c pass", python, f"{python / tiny:.1f}x faster"),
@@ -109,7 +111,8 @@ def main() -> int:
     OUTPUT.unlink(missing_ok=True)
     for row in rows:
         verdict = "   TARGET MISSED" if row.met is False else ""
-        print(f"{row.work:<28}{row.ours * 1000:8.1f} ms   {row.peer:<18}{row.theirs * 1000:8.1f} ms   {row.ratio}{verdict}")
+        times = f"{row.ours * 1000:8.1f} ms   {row.peer:<18}{row.theirs * 1000:8.1f} ms"
+        print(f"{row.work:<28}{times}   {row.ratio}{verdict}")
     return 1 if any(row.met is False for row in rows) else 0
 
 

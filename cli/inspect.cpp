@@ -13,16 +13,25 @@ namespace {
 
 std::string match_line(const Graph& graph, const Match& match) {
   std::string line = styled(stdout, Style::Bold, describe_root(graph, match.root));
-  for (const Match::Binding& binding : match.bindings) line += fmt::format("  {}={}", binding.name, notation(graph, binding.value));
+  for (const Match::Binding& binding : match.bindings) {
+    line += fmt::format("  {}={}", binding.name, notation(graph, binding.value));
+  }
   return line + "\n";
 }
 
 std::string info_text(const Model& model, const Summary& summary) {
   const Graph& graph = model.graph;
-  std::string text = fmt::format("{}   {}   {}\n", styled(stdout, Style::Bold, printable(model.file->path().string())), graph.dialect(), size_text(model.file->bytes().size()));
-  const auto row = [&](std::string_view label, std::string_view content) { text += fmt::format("{:<10} {}\n", label, content); };
-  for (const ValueId input : summary.inputs) row("input", quote(graph[input].name) + "  " + notation(graph, graph[input].type));
-  for (const ValueId output : summary.outputs) row("output", quote(graph[output].name) + "  " + notation(graph, graph[output].type));
+  std::string text = fmt::format("{}   {}   {}\n", styled(stdout, Style::Bold, printable(model.file->path().string())),
+                                 graph.dialect(), size_text(model.file->bytes().size()));
+  const auto row = [&](std::string_view label, std::string_view content) {
+    text += fmt::format("{:<10} {}\n", label, content);
+  };
+  for (const ValueId input : summary.inputs) {
+    row("input", quote(graph[input].name) + "  " + notation(graph, graph[input].type));
+  }
+  for (const ValueId output : summary.outputs) {
+    row("output", quote(graph[output].name) + "  " + notation(graph, graph[output].type));
+  }
   for (const auto& [label, content] : model.provenance->details()) row(label, content);
   if (graph.scope_ids().size() > 1) row("graphs", std::to_string(graph.scope_ids().size()));
   row("constants", fmt::format("{}, {}", summary.constant_count, size_text(summary.constant_bytes)));
@@ -44,7 +53,9 @@ ExitStatus find(const FindOptions& options) {
     const Query& query = queries.try_emplace(dialect, dialect, options.pattern, standard_library()).first->second;
     const std::string prefix = options.models.size() > 1 ? printable(path) + ": " : "";
     query.find(model.graph, [&](const Match& match) {
-      if (options.json && !options.count) write(stdout, (total == 0 ? "[\n" : ",\n") + match_json(path, model.graph, match));
+      if (options.json && !options.count) {
+        write(stdout, (total == 0 ? "[\n" : ",\n") + match_json(path, model.graph, match));
+      }
       if (!options.json && !options.count) write(stdout, prefix + match_line(model.graph, match));
       ++total;
     });

@@ -13,7 +13,8 @@ namespace rw::cli {
 namespace {
 
 // An option that takes one value, and may be given again.
-CLI::Option* add_repeated(CLI::App& app, const std::string& name, std::vector<std::string>& values, const std::string& kind, const std::string& help) {
+CLI::Option* add_repeated(CLI::App& app, const std::string& name, std::vector<std::string>& values,
+                          const std::string& kind, const std::string& help) {
   return app.add_option(name, values, help)->allow_extra_args(false)->type_name(kind);
 }
 
@@ -34,13 +35,15 @@ std::vector<RuleSource> sources_in_order(const CLI::App& app, const CLI::Option*
   std::vector<std::string> known;
   if (extra.starts_with('-')) {
     for (const CLI::Option* option : used.get_options()) known.push_back(option->get_name());
-    throw Error(fmt::format("unknown option `{}`", printable(extra)), suggestion_or_list(extra.substr(0, extra.find('=')), known, "options"));
+    throw Error(fmt::format("unknown option `{}`", printable(extra)),
+                suggestion_or_list(extra.substr(0, extra.find('=')), known, "options"));
   }
   for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
   if (&used == &app && model.find_first_of("./") == std::string::npos) {
     throw Error(fmt::format("unknown command `{}`", printable(model)), suggestion_or_list(model, known, "commands"));
   }
-  throw Error(fmt::format("one argument too many: `{}`", printable(extra)), &used == &app ? "rule files follow --rules, and the output follows -o" : "");
+  throw Error(fmt::format("one argument too many: `{}`", printable(extra)),
+              &used == &app ? "rule files follow --rules, and the output follows -o" : "");
 }
 
 ExitStatus run(int argc, char** argv) {
@@ -53,9 +56,11 @@ ExitStatus run(int argc, char** argv) {
   const auto add_source = [&](const std::string& name, const std::string& kind, const std::string& help) {
     return app.add_option(name, help)->type_name(kind)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   };
-  const CLI::Option* files = add_source("--rules", "FILE", "A rule file or std/NAME; may repeat. With neither this nor -e: std/optimize");
+  const CLI::Option* files =
+      add_source("--rules", "FILE", "A rule file or std/NAME; may repeat. With neither this nor -e: std/optimize");
   const CLI::Option* texts = add_source("-e", "RULE", "A rule in the model's dialect; may repeat");
-  app.add_option("-o,--output", rewriting.output, "Where to write; by default MODEL.rewritten.EXT, beside the model")->type_name("FILE");
+  app.add_option("-o,--output", rewriting.output, "Where to write; by default MODEL.rewritten.EXT, beside the model")
+      ->type_name("FILE");
   add_repeated(app, "--set", rewriting.settings, "NAME=VALUE", "Sets a param");
   add_repeated(app, "--skip", rewriting.skipped, "RULE", "Leaves a rule out");
   add_repeated(app, "--keep", rewriting.kept, "NAME", "This value must survive under its name, as an output does");
@@ -68,21 +73,28 @@ ExitStatus run(int argc, char** argv) {
   };
 
   FindOptions finding;
-  CLI::App* find_command = add_command("find", "Lists a pattern's matches", "rewrite find 'RELU(CONV_2D(x, w, b))' model.tflite");
-  find_command->add_option("pattern", finding.pattern, "A pattern, with `where` if it likes")->required()->type_name("PATTERN");
+  CLI::App* find_command =
+      add_command("find", "Lists a pattern's matches", "rewrite find 'RELU(CONV_2D(x, w, b))' model.tflite");
+  find_command->add_option("pattern", finding.pattern, "A pattern, with `where` if it likes")
+      ->required()
+      ->type_name("PATTERN");
   find_command->add_option("models", finding.models, "The models to search")->required()->type_name("MODEL");
   find_command->add_flag("-c,--count", finding.count, "Prints only the number of matches");
   find_command->add_flag("--json", finding.json, "Prints the matches as JSON");
 
   std::string printed;
   PrintOptions printing;
-  CLI::App* print_command = add_command("print", "Shows the graph in the notation of rules", "rewrite print model.tflite --around logits");
+  CLI::App* print_command =
+      add_command("print", "Shows the graph in the notation of rules", "rewrite print model.tflite --around logits");
   print_command->add_option("model", printed, "The model to show")->required()->type_name("MODEL");
   add_repeated(*print_command, "--around", printing.around, "NAME", "Only the ops near this value");
-  print_command->add_option("--distance", printing.distance, "How many ops away is near")->check(CLI::Range(0, 1'000'000))->capture_default_str();
+  print_command->add_option("--distance", printing.distance, "How many ops away is near")
+      ->check(CLI::Range(0, 1'000'000))
+      ->capture_default_str();
 
   InfoOptions informing;
-  CLI::App* info_command = add_command("info", "Shows inputs, outputs, op counts and sizes", "rewrite info model.tflite --json");
+  CLI::App* info_command =
+      add_command("info", "Shows inputs, outputs, op counts and sizes", "rewrite info model.tflite --json");
   info_command->add_option("model", informing.model, "The model to describe")->required()->type_name("MODEL");
   add_repeated(*info_command, "--to", informing.targets, "NAME", "Counts only what this value needs");
   info_command->add_flag("--json", informing.json, "Prints JSON");
@@ -91,7 +103,9 @@ ExitStatus run(int argc, char** argv) {
   CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test opt.rw");
   CLI::App* check_command = add_command("check", "Compiles rule files without a model", "rewrite check opt.rw");
   for (CLI::App* command : {test_command, check_command}) {
-    command->add_option("files", testing.files, "Rule files; `std` names all standard ones")->required()->type_name("FILE");
+    command->add_option("files", testing.files, "Rule files; `std` names all standard ones")
+        ->required()
+        ->type_name("FILE");
     add_repeated(*command, "--set", testing.settings, "NAME=VALUE", "Sets a param");
   }
 
@@ -102,9 +116,12 @@ ExitStatus run(int argc, char** argv) {
     app.exit(error);
     return kDone;
   }
-  if (!app.remaining(true).empty() && app.remaining(true) != std::vector<std::string>{"--"}) reject_extra_arguments(app, rewriting.model);
+  if (!app.remaining(true).empty() && app.remaining(true) != std::vector<std::string>{"--"}) {
+    reject_extra_arguments(app, rewriting.model);
+  }
   if (!app.get_subcommands().empty() && !app.parse_order().empty()) {
-    throw Error(fmt::format("`{}` does not go with `{}`", app.parse_order()[0]->get_name(), app.get_subcommands()[0]->get_name()));
+    throw Error(fmt::format("`{}` does not go with `{}`", app.parse_order()[0]->get_name(),
+                            app.get_subcommands()[0]->get_name()));
   }
 
   testing.only_compile = check_command->parsed();
@@ -112,7 +129,9 @@ ExitStatus run(int argc, char** argv) {
   if (print_command->parsed()) return print(printed, printing);
   if (info_command->parsed()) return info(informing);
   if (test_command->parsed() || check_command->parsed()) return test(testing);
-  if (rewriting.model.empty()) throw Error("no model is given", "try `rewrite --rules opt.rw model.tflite`, or `rewrite --help`");
+  if (rewriting.model.empty()) {
+    throw Error("no model is given", "try `rewrite --rules opt.rw model.tflite`, or `rewrite --help`");
+  }
   rewriting.sources = sources_in_order(app, files, texts);
   return rewrite(rewriting);
 }

@@ -42,11 +42,14 @@ bool is_same_file(const fs::path& a, const fs::path& b) {
 }
 
 void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output) {
-  if (!options.report.empty() && (is_same_file(options.report, options.model) || is_same_file(options.report, output))) {
+  if (!options.report.empty() &&
+      (is_same_file(options.report, options.model) || is_same_file(options.report, output))) {
     throw Error(fmt::format("--report {} would overwrite the model", printable(options.report)));
   }
   for (const RuleSource& source : options.sources) {
-    if (source.kind == RuleSource::Kind::File && (is_same_file(source.value, output) || (!options.report.empty() && is_same_file(source.value, options.report)))) {
+    if (source.kind == RuleSource::Kind::File &&
+        (is_same_file(source.value, output) ||
+         (!options.report.empty() && is_same_file(source.value, options.report)))) {
       throw Error(fmt::format("the rule file {} would be overwritten", printable(source.value)));
     }
   }
@@ -62,7 +65,8 @@ std::string rule_lines(const Report& report) {
     if (!is_shown(rule)) continue;
     lines += fmt::format("  {:<{}} {:>4}", rule.name, width, rule.count);
     if (const std::optional<Miss>& miss = rule.refused ? rule.refused : rule.closest) {
-      const std::string why = fmt::format("{}: {}{} {} ({})", rule.refused ? "refused" : "closest", miss->node, rule.refused ? ":" : "", miss->reason, miss->location.str());
+      const std::string why = fmt::format("{}: {}{} {} ({})", rule.refused ? "refused" : "closest", miss->node,
+                                          rule.refused ? ":" : "", miss->reason, miss->location.str());
       lines += "   " + styled(stdout, rule.refused ? Style::Yellow : Style::Faint, why);
     }
     lines += "\n";
@@ -73,9 +77,11 @@ std::string rule_lines(const Report& report) {
 ExitStatus show_violations(const Report& report) {
   ExitStatus status = kDone;
   for (const Violation& violation : report.violations) {
-    const std::string label = violation.undecided ? styled(stderr, Style::Yellow, "warning") : styled(stderr, Style::Red, "forbidden");
+    const std::string label =
+        violation.undecided ? styled(stderr, Style::Yellow, "warning") : styled(stderr, Style::Red, "forbidden");
     const std::string doubt = violation.undecided ? fmt::format(" may break this, but {}", *violation.undecided) : "";
-    write(stderr, fmt::format("{}: {}{}: {} ({})\n", label, violation.node, doubt, printable(violation.message), violation.location.str()));
+    write(stderr, fmt::format("{}: {}{}: {} ({})\n", label, violation.node, doubt, printable(violation.message),
+                              violation.location.str()));
     if (!violation.undecided) status = kNegativeAnswer;
   }
   return status;
@@ -103,11 +109,14 @@ ExitStatus rewrite(const RewriteOptions& options) {
   seconds.load = stopwatch.lap();
 
   const std::array<RuleSource, 1> default_rules = {{{RuleSource::Kind::File, "std/optimize"}}};
-  const Rules rules(model.graph.dialect(), options.sources.empty() ? std::span<const RuleSource>(default_rules) : options.sources,
+  const Rules rules(model.graph.dialect(),
+                    options.sources.empty() ? std::span<const RuleSource>(default_rules) : options.sources,
                     standard_library(), {parse_settings(options.settings), options.skipped});
   seconds.compile = stopwatch.lap();
 
-  const Report report = rules.apply(model.graph, {.kept_values = options.kept, .explains = !options.quiet, .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
+  const Report report = rules.apply(model.graph, {.kept_values = options.kept,
+                                                  .explains = !options.quiet,
+                                                  .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
 
   // A dry run writes too, into nothing, since writing can fail.
@@ -124,8 +133,9 @@ ExitStatus rewrite(const RewriteOptions& options) {
 
   if (!options.quiet) {
     write(stdout, rule_lines(report));
-    write(stdout, fmt::format("{} → {}   {} → {} ops   {} → {}   {}\n", printable(options.model), options.dry_run ? "(dry run)" : printable(output.string()),
-                              report.nodes_before, report.nodes_after, size_text(model.file->bytes().size()), size_text(file.size()),
+    write(stdout, fmt::format("{} → {}   {} → {} ops   {} → {}   {}\n", printable(options.model),
+                              options.dry_run ? "(dry run)" : printable(output.string()), report.nodes_before,
+                              report.nodes_after, size_text(model.file->bytes().size()), size_text(file.size()),
                               duration_text(seconds.load + seconds.compile + seconds.rewrite + seconds.save)));
   }
   for (const std::string& note : notes) write(stderr, fmt::format("note: {}\n", note));

@@ -37,8 +37,8 @@ struct equals : symbol<"=", one<'=', '>'>> {};
 struct asterisk : symbol<"*", one<'*'>> {};
 struct question : symbol<"?", one<'?'>> {};
 
-struct operator_word : sor<word<"and">, word<"or">, word<"not">, word<"in">, word<"is">, word<"if">,
-                           word<"else">, word<"for">> {};
+struct operator_word
+    : sor<word<"and">, word<"or">, word<"not">, word<"in">, word<"is">, word<"if">, word<"else">, word<"for">> {};
 struct identifier : seq<opt<one<'$'>>, peg::identifier> {};
 struct any_name : node<Name, identifier, blanks> {};
 struct name : seq<not_at<operator_word>, any_name> {};
@@ -48,12 +48,10 @@ struct exponent : seq<one<'e', 'E'>, opt<one<'+', '-'>>, digits> {};
 struct real : sor<seq<digits, one<'.'>, opt<digits>, opt<exponent>>, seq<one<'.'>, digits, opt<exponent>>,
                   seq<digits, exponent>> {};
 struct integer : sor<seq<peg::istring<'0', 'x'>, plus<peg::xdigit>>, digits> {};
-struct number : seq<at<sor<peg::digit, one<'.'>>>,
-                    sor<node<Real, real, blanks>, node<Integer, integer, blanks>>> {};
+struct number : seq<at<sor<peg::digit, one<'.'>>>, sor<node<Real, real, blanks>, node<Integer, integer, blanks>>> {};
 
 template <char Quote>
-struct quoted : seq<one<Quote>,
-                    star<sor<seq<one<'\\'>, peg::not_one<'\n', '\r'>>, peg::not_one<Quote, '\n', '\r'>>>,
+struct quoted : seq<one<Quote>, star<sor<seq<one<'\\'>, peg::not_one<'\n', '\r'>>, peg::not_one<Quote, '\n', '\r'>>>,
                     expect<"a closing quote", one<Quote>>> {};
 struct string : node<String, opt<one<'b', 'r'>>, sor<quoted<'"'>, quoted<'\''>>, blanks> {};
 
@@ -73,35 +71,34 @@ struct close_bracket : expect<"`,` or `]`", close<']'>> {};
 
 struct item : sor<node<Star, asterisk, a_pattern>, pattern> {};
 struct items : node<Items, item, star<comma, expect<"a name or an expression", item>>> {};
-struct keyword_argument : node<Keyword, at<peg::identifier, star<blank>, one<'='>, not_at<one<'=', '>'>>>,
-                               any_name, equals, a_pattern> {};
+struct keyword_argument
+    : node<Keyword, at<peg::identifier, star<blank>, one<'='>, not_at<one<'=', '>'>>>, any_name, equals, a_pattern> {};
 
 struct loop_name : sor<name, node<List, open<'('>, commas<loop_name>, close_paren>> {};
 struct loop_names : node<Items, expect<"a name", loop_name>, star<comma, expect<"a name", loop_name>>> {};
 struct for_clause : node<For, keyword<"for">, nested<loop_names>, expect<"`in`", keyword<"in">>,
-                         expect<"an expression", coalesce>,
-                         star<keyword<"if">, expect<"a condition", coalesce>>> {};
+                         expect<"an expression", coalesce>, star<keyword<"if">, expect<"a condition", coalesce>>> {};
 
 struct comprehension : suffix<Comprehension, plus<for_clause>> {};
-struct list : node<List, open<'['>, opt<item, sor<comprehension, seq<star<comma, item>, opt<comma>>>>,
-                   close_bracket> {};
-struct parenthesised
-    : sor<node<List, at<one<'('>, blank_lines, one<')'>>, open<'('>, close<')'>>,
-          node<Group, open<'('>, expect<"a pattern or an expression", item>,
-               opt<suffix<List, comma, commas<item>>>, close_paren>> {};
+struct list : node<List, open<'['>, opt<item, sor<comprehension, seq<star<comma, item>, opt<comma>>>>, close_bracket> {
+};
+struct parenthesised : sor<node<List, at<one<'('>, blank_lines, one<')'>>, open<'('>, close<')'>>,
+                           node<Group, open<'('>, expect<"a pattern or an expression", item>,
+                                opt<suffix<List, comma, commas<item>>>, close_paren>> {};
 struct argument : sor<node<DoubleStar, symbol<"**">, an_expression>, keyword_argument,
                       seq<item, opt<comprehension, suffix<List>>>> {};
 struct primary : sor<string, name, number, list, parenthesised> {};
 
 struct bound : sor<expression, node<Empty, token_end>> {};
 struct slice_tail : suffix<Slice, symbol<":">, bound, opt<symbol<":">, bound>> {};
-struct subscript : sor<node<Star, asterisk, an_expression>, seq<expression, opt<slice_tail>>,
-                       seq<at<one<':'>>, bound, slice_tail>> {};
+struct subscript
+    : sor<node<Star, asterisk, an_expression>, seq<expression, opt<slice_tail>>, seq<at<one<':'>>, bound, slice_tail>> {
+};
 struct member : suffix<Member, symbol<".">, expect<"a name after `.`", sor<string, any_name>>> {};
-struct postfix : seq<primary, star<at<one<'(', '[', '.', '?'>>,
-                                   sor<suffix<Call, open<'('>, commas<argument>, close_paren>,
-                                       suffix<Index, open<'['>, commas<subscript>, close_bracket>, member,
-                                       suffix<Optional, question>>>> {};
+struct postfix
+    : seq<primary, star<at<one<'(', '[', '.', '?'>>, sor<suffix<Call, open<'('>, commas<argument>, close_paren>,
+                                                         suffix<Index, open<'['>, commas<subscript>, close_bracket>,
+                                                         member, suffix<Optional, question>>>> {};
 
 template <typename Operator, typename Operand>
 struct binary_tail : suffix<Binary, node<Token, Operator>, expect<"an operand", Operand>> {};
@@ -120,21 +117,19 @@ template <typename Rule>
 struct alternatives
     : seq<Rule, star<suffix<Alternative, continued<symbol<"|">>, blank_lines, expect<"a pattern", Rule>>>> {};
 
-struct comparator : sor<symbol<"==">, symbol<"!=">, symbol<"<=">, symbol<">=">, symbol<"<">, symbol<">">,
-                        keyword<"in">, seq<keyword<"not">, keyword<"in">>> {};
-struct comparison
-    : seq<sum, opt<sor<suffix<Compare, plus<node<Token, comparator>, expect<"an operand", sum>>>,
-                       suffix<Is, node<Token, keyword<"is">, opt<keyword<"not">>>,
-                              expect<"a pattern", bindable<alternatives<unary>>>>>>> {};
+struct comparator : sor<symbol<"==">, symbol<"!=">, symbol<"<=">, symbol<">=">, symbol<"<">, symbol<">">, keyword<"in">,
+                        seq<keyword<"not">, keyword<"in">>> {};
+struct comparison : seq<sum, opt<sor<suffix<Compare, plus<node<Token, comparator>, expect<"an operand", sum>>>,
+                                     suffix<Is, node<Token, keyword<"is">, opt<keyword<"not">>>,
+                                            expect<"a pattern", bindable<alternatives<unary>>>>>>> {};
 struct negation : sor<node<Not, keyword<"not">, expect<"a condition", nested<negation>>>, comparison> {};
 struct conjunction
     : seq<negation, star<suffix<And, continued<keyword<"and">>, blank_lines, expect<"a condition", negation>>>> {};
 struct disjunction
     : seq<conjunction, star<suffix<Or, continued<keyword<"or">>, blank_lines, expect<"a condition", conjunction>>>> {};
 struct coalesce : seq<disjunction, star<suffix<Coalesce, symbol<"??">, expect<"an operand", disjunction>>>> {};
-struct expression
-    : nested<coalesce, opt<suffix<Conditional, keyword<"if">, expect<"a condition", coalesce>,
-                                  expect<"`else`", keyword<"else">>, an_expression>>> {};
+struct expression : nested<coalesce, opt<suffix<Conditional, keyword<"if">, expect<"a condition", coalesce>,
+                                                expect<"`else`", keyword<"else">>, an_expression>>> {};
 
 template <typename Type>
 struct constraint : sor<seq<node<Token, keyword<"const">>, opt<not_at<word<"where">>, Type>>, Type> {};
@@ -153,11 +148,10 @@ template <Words Expected, typename Statement>
 struct block : seq<continued<one<'{'>>, lines<Statement>, expect<Expected, symbol<"}">>> {};
 
 struct options : node<Options, open<'['>, commas<sor<keyword_argument, name>>, close_bracket> {};
-struct parameter
-    : node<Parameter, opt<node<Token, sor<symbol<"**">, asterisk>>>, name, opt<node<Optional, question>>,
-           opt<node<Annotation, colon, expect<"a type", constraint<alternatives<expression>>>>>,
-           opt<sor<node<Default, equals, an_expression>, node<Derived, symbol<":=">, an_expression>>>,
-           opt<node<When, keyword<"when">, an_expression>>> {};
+struct parameter : node<Parameter, opt<node<Token, sor<symbol<"**">, asterisk>>>, name, opt<node<Optional, question>>,
+                        opt<node<Annotation, colon, expect<"a type", constraint<alternatives<expression>>>>>,
+                        opt<sor<node<Default, equals, an_expression>, node<Derived, symbol<":=">, an_expression>>>,
+                        opt<node<When, keyword<"when">, an_expression>>> {};
 struct parameters : node<Parameters, open<'('>, commas<parameter>, close_paren> {};
 struct some_parameters : expect<"`(`", parameters> {};
 struct definition : seq<expect<"`=`", continued<equals>>, blank_lines, a_pattern> {};
@@ -197,7 +191,8 @@ struct long_test
 struct test : node<Test, keyword<"test">, a_string, opt<options>, opt<parameters>, opt<options>,
                    expect<"`:` or `{`", sor<short_test, long_test>>> {};
 
-struct require : node<Where, keyword<"require">, expect<"a condition", expression>, opt<comma, blank_lines, a_string>> {};
+struct require : node<Where, keyword<"require">, expect<"a condition", expression>, opt<comma, blank_lines, a_string>> {
+};
 struct op : node<Op, keyword<"op">, a_name, star<member>, some_parameters, opt<continued<options>>,
                  opt<node<Arrow, continued<symbol<"->">>, blank_lines, an_expression>>,
                  opt<node<Default, continued<equals>, blank_lines, an_expression>>,

@@ -71,10 +71,10 @@ void TreeBuilder::fail(const char* position, std::string_view expected) const {
                 fmt::format("expected {}, but the {} ends", expected, found.empty() ? "text" : "line"));
   }
   const bool on_later_line = std::string_view(token_end_, position).find_first_of("\r\n") != std::string_view::npos;
-  throw Error({&tree_.source, offset(position), static_cast<uint32_t>(offset(position) + found.size())},
-              fmt::format("expected {}, but found `{}`", expected, printable(found)),
-              open_brackets > 0 && on_later_line ? "is a bracket on an earlier line left open?"
-                                                 : hint_for(expected, found));
+  throw Error(
+      {&tree_.source, offset(position), static_cast<uint32_t>(offset(position) + found.size())},
+      fmt::format("expected {}, but found `{}`", expected, printable(found)),
+      open_brackets > 0 && on_later_line ? "is a bracket on an earlier line left open?" : hint_for(expected, found));
 }
 
 void TreeBuilder::descend(const char* position) {

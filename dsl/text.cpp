@@ -93,16 +93,14 @@ std::string suggestion(std::string_view name, std::span<const std::string> known
     }
   }
   if (nearest.empty()) return "";
-  std::ranges::sort(nearest, [](const auto& a, const auto& b) {
-    return a.size() != b.size() ? a.size() < b.size() : a < b;
-  });
+  std::ranges::sort(nearest,
+                    [](const auto& a, const auto& b) { return a.size() != b.size() ? a.size() < b.size() : a < b; });
   nearest.erase(std::unique(nearest.begin(), nearest.end()), nearest.end());
   nearest.resize(std::min(nearest.size(), kMostSuggestions));
   return fmt::format("did you mean `{}`?", fmt::join(nearest, "` or `"));
 }
 
-std::string suggestion_or_list(std::string_view name, std::span<const std::string> known,
-                               std::string_view what) {
+std::string suggestion_or_list(std::string_view name, std::span<const std::string> known, std::string_view what) {
   constexpr size_t kMostListed = 12;
   if (known.empty()) return fmt::format("there are no {}", what);
   if (std::string near = suggestion(name, known); !near.empty()) return near;

@@ -50,8 +50,7 @@ struct custom_rule {
             template <typename...> class Control, typename Input>
   static bool match(Input& in, TreeBuilder& builder) {
     return Derived::run(in, builder, [&] {
-      return Control<peg::seq<Rules...>>::template match<A, peg::rewind_mode::required, Action, Control>(
-          in, builder);
+      return Control<peg::seq<Rules...>>::template match<A, peg::rewind_mode::required, Action, Control>(in, builder);
     });
   }
 };

@@ -12,7 +12,8 @@ namespace rw {
 namespace {
 
 // One entry for each name, though several files may have a rule of that name.
-std::vector<RuleReport> rule_reports(const Program& program, Driver& driver, Evaluator& evaluator, Matcher& matcher, bool explains) {
+std::vector<RuleReport> rule_reports(const Program& program, Driver& driver, Evaluator& evaluator, Matcher& matcher,
+                                     bool explains) {
   std::vector<RuleReport> reports;
   absl::flat_hash_map<std::string_view, size_t> places;
   for (const Rule& rule : program.rules) {
@@ -38,7 +39,8 @@ std::vector<Violation> violations(const Program& program, Evaluator& evaluator, 
   for (const Rule& forbid : program.forbids) {
     const Location location = forbid.span.location();
     const auto add = [&](Datum root, std::optional<std::string_view> undecided) {
-      found.push_back({forbid.name, describe_root(evaluator.graph, root), location, std::optional<std::string>(undecided)});
+      found.push_back(
+          {forbid.name, describe_root(evaluator.graph, root), location, std::optional<std::string>(undecided)});
     };
     find_matches(evaluator, matcher, forbid, [&](Datum root) { add(root, std::nullopt); }, add);
   }
@@ -47,7 +49,8 @@ std::vector<Violation> violations(const Program& program, Evaluator& evaluator, 
 
 }  // namespace
 
-Rules::Rules(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard, const CompileOptions& options)
+Rules::Rules(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard,
+             const CompileOptions& options)
     : program_(compile(std::move(dialect), sources, standard, options)) {}
 
 Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
@@ -55,7 +58,9 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   Matcher matcher(evaluator);
   name_dynamic_dimensions(evaluator);
   for (const std::string& name : options.kept_values) {
-    for (const ValueId value : evaluator.names.require(name)) graph.add_boundary(Node::Role::Keep, graph[value].scope, value);
+    for (const ValueId value : evaluator.names.require(name)) {
+      graph.add_boundary(Node::Role::Keep, graph[value].scope, value);
+    }
   }
 
   Report report;
@@ -70,7 +75,9 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
 
 std::vector<TestResult> Rules::run_tests() const {
   std::vector<TestResult> results;
-  for (const Test& test : program_->tests) results.push_back({test.name, test.span.location(), run_test(*program_, test)});
+  for (const Test& test : program_->tests) {
+    results.push_back({test.name, test.span.location(), run_test(*program_, test)});
+  }
   return results;
 }
 
@@ -94,12 +101,15 @@ void Query::find(Graph& graph, const std::function<void(const Match&)>& found) c
     match.node = root.is(Datum::Kind::Node) ? root.node() : graph[root.value()].producer;
     match.root = root;
     match.bindings.clear();
-    for (const Binding& binding : query.bindings) match.bindings.push_back({binding.name, evaluator.slot(binding.slot)});
+    for (const Binding& binding : query.bindings) {
+      match.bindings.push_back({binding.name, evaluator.slot(binding.slot)});
+    }
     found(match);
   });
 }
 
-void print(Graph& graph, const StandardLibrary& standard, const PrintOptions& options, const std::function<void(std::string_view)>& write) {
+void print(Graph& graph, const StandardLibrary& standard, const PrintOptions& options,
+           const std::function<void(std::string_view)>& write) {
   const Library library(graph.dialect(), standard, {});
   Evaluator evaluator(library, graph);
   name_dynamic_dimensions(evaluator);

@@ -43,7 +43,8 @@ struct TestResult {
 // Immutable, so one object can serve many graphs and threads.
 class Rules {
  public:
-  Rules(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard, const CompileOptions& options = {});
+  Rules(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard,
+        const CompileOptions& options = {});
 
   // After an Error the graph is valid, but rewritten only in part.
   Report apply(Graph& graph, const ApplyOptions& options = {}) const;
@@ -86,6 +87,7 @@ struct PrintOptions {
   int distance = 2;
 };
 // The graph in `.rw` notation, a piece at a time.
-void print(Graph& graph, const StandardLibrary& standard, const PrintOptions& options, const std::function<void(std::string_view)>& write);
+void print(Graph& graph, const StandardLibrary& standard, const PrintOptions& options,
+           const std::function<void(std::string_view)>& write);
 
 }  // namespace rw

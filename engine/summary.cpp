@@ -46,7 +46,9 @@ Summary summarize(Graph& graph, std::span<const std::string> targets) {
   for (const NodeId input : main.inputs) {
     if (counts(input)) summary.inputs.push_back(graph.boundary_value(input));
   }
-  for (size_t i = 0; targets.empty() && i < main.outputs.size(); ++i) summary.outputs.push_back(graph.boundary_value(main.outputs[i]));
+  for (size_t i = 0; targets.empty() && i < main.outputs.size(); ++i) {
+    summary.outputs.push_back(graph.boundary_value(main.outputs[i]));
+  }
 
   IdVector<OpId, size_t> by_op(graph.interner.op_count());
   IdVector<ValueId, uint8_t> seen(graph.value_ids().size());
@@ -60,7 +62,9 @@ Summary summarize(Graph& graph, std::span<const std::string> targets) {
       if (value == ValueId::None || !graph[value].is_constant() || std::exchange(seen[value], 1) != 0) continue;
       const Tensor& constant = graph.constant(value);
       ++summary.constant_count;
-      if (constant.cost() > 0 || stored.insert(constant.bytes().view.data()).second) summary.constant_bytes += constant.byte_size();
+      if (constant.cost() > 0 || stored.insert(constant.bytes().view.data()).second) {
+        summary.constant_bytes += constant.byte_size();
+      }
     }
   }
   for (uint32_t op = 0; op < by_op.size(); ++op) {

@@ -25,7 +25,9 @@ def main() -> None:
     module = tf.Module()
     module.distance = tf.function(distance, input_signature=inputs)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([module.distance.get_concrete_function()], module)
-    Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).with_name("model.tflite")).write_bytes(converter.convert())
+    Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).with_name("model.tflite")).write_bytes(
+        converter.convert()
+    )
 
 
 if __name__ == "__main__":

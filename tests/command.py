@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("REWRITE_BUILD", ROOT / "build"))
-CORPUS = Path(os.environ.get("REWRITE_CORPUS", ROOT.parent / "shared/corpus")) / "tflite"
+CORPUS = Path(os.environ.get("REWRITE_CORPUS", ROOT.parent / "shared/corpus"))
 EXAMPLE = ROOT / "examples/model.tflite"
 
 

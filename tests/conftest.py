@@ -11,7 +11,7 @@ def pytest_addoption(parser):
 def corpus():
     if not CORPUS.is_dir():
         pytest.skip("the corpus of real models is absent")
-    return lambda name: CORPUS / f"{name}.tflite"
+    return lambda name, folder="tflite": CORPUS / folder / f"{name}.{folder}"
 
 
 @pytest.hookimpl(trylast=True)

@@ -139,7 +139,13 @@ def cpp_array(kind: str, name: str, items: list[str], per_line: int = 1) -> str:
 
 
 def cpp_field(field: Field) -> str:
-    parts = [f'"{field.name}"', str(field.slot), f"Stored::{field.type}", str(field.is_vector).lower(), str(field.default)]
+    parts = [
+        f'"{field.name}"',
+        str(field.slot),
+        f"Stored::{field.type}",
+        str(field.is_vector).lower(),
+        str(field.default),
+    ]
     if field.type == "Table":
         parts += ["{}", f"&k{field.target}"]
     elif field.type == "Union":

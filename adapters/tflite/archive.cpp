@@ -22,10 +22,12 @@ uint64_t number_at(std::string_view bytes, size_t position, size_t size) {
 
 }  // namespace
 
-Archive::Archive(std::string_view file, std::string_view tail) : file_(file), start_(file.size() - tail.size()), directory_(file.size()) {
+Archive::Archive(std::string_view file, std::string_view tail)
+    : file_(file), start_(file.size() - tail.size()), directory_(file.size()) {
   const size_t searched = std::min(tail.size(), kEndSize + kLongestComment);
   const size_t found = tail.substr(tail.size() - searched).rfind("PK\5\6");
-  if (found == std::string_view::npos || searched - found < kEndSize || !read_directory(file.size() - searched + found)) {
+  if (found == std::string_view::npos || searched - found < kEndSize ||
+      !read_directory(file.size() - searched + found)) {
     names_.clear();
     offsets_.clear();
     directory_ = file.size();
@@ -60,7 +62,8 @@ bool Archive::read_directory(size_t end_record) {
     for (size_t extra = extras; number_at(file_, header.position, header.size) == kSeeZip64 && extra + 4 <= extras_end;
          extra += 4 + number_at(file_, extra + 2, 2)) {
       // In the zip64 record, the offset follows whichever sizes did not fit.
-      const size_t sizes = (number_at(file_, entry + 20, 4) == kSeeZip64 ? 8 : 0) + (number_at(file_, entry + 24, 4) == kSeeZip64 ? 8 : 0);
+      const size_t sizes = (number_at(file_, entry + 20, 4) == kSeeZip64 ? 8 : 0) +
+                           (number_at(file_, entry + 24, 4) == kSeeZip64 ? 8 : 0);
       if (number_at(file_, extra, 2) == 1 && extra + 4 + sizes + 8 <= extras_end) header = {extra + 4 + sizes, 8};
     }
     offsets_.push_back(header);
@@ -73,7 +76,8 @@ bool Archive::read_directory(size_t end_record) {
 
 void Archive::write(const InputFile& file, OutputFile& out) const {
   // Where an offset would outgrow its field, the archive counts from its own start, which readers accept too.
-  const bool fits = out.size() + (file_.size() - start_) < kSeeZip64 || std::ranges::all_of(offsets_, [](const Offset& o) { return o.size == 8; });
+  const bool fits = out.size() + (file_.size() - start_) < kSeeZip64 ||
+                    std::ranges::all_of(offsets_, [](const Offset& o) { return o.size == 8; });
   const uint64_t shift = (fits ? out.size() : 0) - start_;
   std::string directory(file_.substr(directory_));
   for (const Offset& offset : offsets_) {

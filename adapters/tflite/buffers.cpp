@@ -14,7 +14,9 @@ Tensor raw(std::string_view bytes) { return Tensor::viewing(DType::U8, {std::ssi
 }  // namespace
 
 Buffers::Buffers(const Source& source)
-    : source_(source), kept_(std::max<size_t>(source.model.tables(kModel["buffers"]).size(), 1)), mentioned_(kept_.size()) {
+    : source_(source),
+      kept_(std::max<size_t>(source.model.tables(kModel["buffers"]).size(), 1)),
+      mentioned_(kept_.size()) {
   keep(0);
 }
 
@@ -24,7 +26,9 @@ void Buffers::keep(int64_t old_index) {
 }
 
 void Buffers::mention(int64_t old_index) {
-  if (old_index < 0 || old_index >= std::ssize(kept_)) throw FormatError(fmt::format("there is no buffer {}", old_index));
+  if (old_index < 0 || old_index >= std::ssize(kept_)) {
+    throw FormatError(fmt::format("there is no buffer {}", old_index));
+  }
   mentioned_[old_index] = true;
 }
 
@@ -40,7 +44,8 @@ void Buffers::number_kept() {
     new_indices_[index] = count_++;
     const Table table = old.empty() ? Table() : old[index];
     if (data.empty() && !table.has_unknown_fields(kBuffer)) continue;
-    items_.push_back({raw(data), table, !data.empty() && table.bytes(kBuffer["data"]).empty(), false, new_indices_[index]});
+    items_.push_back(
+        {raw(data), table, !data.empty() && table.bytes(kBuffer["data"]).empty(), false, new_indices_[index]});
   }
 }
 
@@ -51,10 +56,13 @@ uint32_t Buffers::add(Tensor constant) {
 
 void Buffers::replace(int64_t old_index, std::string bytes) {
   const int64_t size = std::ssize(bytes);
-  std::ranges::find(items_, new_indices_[old_index], &Item::index)->data = Tensor::owning(DType::U8, {size}, std::move(bytes));
+  std::ranges::find(items_, new_indices_[old_index], &Item::index)->data =
+      Tensor::owning(DType::U8, {size}, std::move(bytes));
 }
 
-void Buffers::add_large_options(Ref op, std::string_view bytes) { large_options_.push_back({raw(bytes), Table(), true, true, 0, op}); }
+void Buffers::add_large_options(Ref op, std::string_view bytes) {
+  large_options_.push_back({raw(bytes), Table(), true, true, 0, op});
+}
 
 Ref Buffers::write_tables(TableWriter& writer) {
   // A FlatBuffer ends at 2 GiB. What does not fit goes outside it, large data first.
@@ -66,7 +74,9 @@ Ref Buffers::write_tables(TableWriter& writer) {
     total += kRoomPerBuffer + (item.outside ? 0 : item.data.byte_size());
     if (!item.outside && item.data.byte_size() > 0) inside.push_back(&item);
   }
-  if (total > FLATBUFFERS_MAX_BUFFER_SIZE) std::ranges::stable_sort(inside, {}, [](const Item* item) { return item->data.byte_size(); });
+  if (total > FLATBUFFERS_MAX_BUFFER_SIZE) {
+    std::ranges::stable_sort(inside, {}, [](const Item* item) { return item->data.byte_size(); });
+  }
   for (; total > FLATBUFFERS_MAX_BUFFER_SIZE && !inside.empty(); inside.pop_back()) {
     inside.back()->outside = true;
     total -= inside.back()->data.byte_size();
@@ -87,9 +97,12 @@ Ref Buffers::write_tables(TableWriter& writer) {
   for (Item& item : items_) {
     Fields fields;
     if (item.outside) {
-      fields.link(kBuffer["data"], 0).reserve(kBuffer["offset"]).set(kBuffer["size"], static_cast<int64_t>(item.data.byte_size()));
+      fields.link(kBuffer["data"], 0)
+          .reserve(kBuffer["offset"])
+          .set(kBuffer["size"], static_cast<int64_t>(item.data.byte_size()));
     } else {
-      item.data.byte_size() == 0 ? fields.link(kBuffer["data"], 0) : fields.link_past_end(kBuffer["data"], item.position - kLengthSize);
+      item.data.byte_size() == 0 ? fields.link(kBuffer["data"], 0)
+                                 : fields.link_past_end(kBuffer["data"], item.position - kLengthSize);
       fields.set(kBuffer["offset"], 0).set(kBuffer["size"], 0);
     }
     tables[item.index] = item.table = writer.table(kBuffer, item.old, fields);

@@ -8,16 +8,19 @@ namespace rw::tflite {
 namespace {
 
 // TFLite Micro's compression metadata.
-constexpr std::array<Field, 3> kLutTensorFields = {{{"tensor", 0, Stored::I32}, {"value_buffer", 1, Stored::U32}, {"index_bitwidth", 2, Stored::U8}}};
+constexpr std::array<Field, 3> kLutTensorFields = {
+    {{"tensor", 0, Stored::I32}, {"value_buffer", 1, Stored::U32}, {"index_bitwidth", 2, Stored::U8}}};
 constexpr TableSchema kLutTensor = {"LutTensor", kLutTensorFields};
 constexpr std::array<Field, 1> kLutSubgraphFields = {{{"lut_tensors", 0, Stored::Table, true, 0, {}, &kLutTensor}}};
 constexpr TableSchema kLutSubgraph = {"Subgraph", kLutSubgraphFields};
-constexpr std::array<Field, 2> kLutRootFields = {{{"schema_version", 0, Stored::U32, false, 1}, {"subgraphs", 1, Stored::Table, true, 0, {}, &kLutSubgraph}}};
+constexpr std::array<Field, 2> kLutRootFields = {
+    {{"schema_version", 0, Stored::U32, false, 1}, {"subgraphs", 1, Stored::Table, true, 0, {}, &kLutSubgraph}}};
 constexpr TableSchema kLutRoot = {kCompression, kLutRootFields};
 
 // The way to the lists of inputs and outputs in the Support Library's metadata. Every field on it is an offset.
 constexpr TableSchema kDescription = {"TensorMetadata", {}};
-constexpr std::array<Field, 2> kInterfaceFields = {{{"inputs", 2, Stored::Table, true, 0, {}, &kDescription}, {"outputs", 3, Stored::Table, true, 0, {}, &kDescription}}};
+constexpr std::array<Field, 2> kInterfaceFields = {{{"inputs", 2, Stored::Table, true, 0, {}, &kDescription},
+                                                    {"outputs", 3, Stored::Table, true, 0, {}, &kDescription}}};
 constexpr TableSchema kInterface = {"SubGraphMetadata", kInterfaceFields};
 constexpr std::array<Field, 1> kInterfaceRootFields = {{{"subgraphs", 3, Stored::Table, true, 0, {}, &kInterface}}};
 constexpr TableSchema kInterfaceRoot = {kInterfaceMetadata, kInterfaceRootFields};
@@ -25,7 +28,7 @@ constexpr TableSchema kInterfaceRoot = {kInterfaceMetadata, kInterfaceRootFields
 // Links each field of `old` but the `changed` ones to where it already lies.
 Fields fields_in_place(const TableWriter& writer, std::string_view bytes, Table old, std::span<const Field> changed) {
   Fields fields;
-  for (uint16_t slot = 0; slot < old.slot_count(); ++slot) {
+  for (uint16_t slot = 0; slot < static_cast<uint16_t>(old.slot_count()); ++slot) {
     if (old.find(slot) == nullptr || std::ranges::find(changed, slot, &Field::slot) != changed.end()) continue;
     const size_t position = old.find(slot) - bytes.data();
     if (position + 4 > bytes.size() || load<uint32_t>(old.find(slot)) >= bytes.size() - position) {
@@ -62,7 +65,10 @@ Dependencies read_dependencies(std::string_view bytes) {
   };
   Dependencies dependencies;
   if (bytes.empty()) return dependencies;
-  if (varint() != 1) throw FormatError(fmt::format("the metadata {} has a version that is newer than this program", kControlDependencies));
+  if (varint() != 1) {
+    throw FormatError(
+        fmt::format("the metadata {} has a version that is newer than this program", kControlDependencies));
+  }
   for (uint32_t subgraphs = varint(); subgraphs > 0; --subgraphs) {
     dependencies.emplace_back();
     for (uint32_t edges = varint(); edges > 0; --edges) {
@@ -96,13 +102,16 @@ std::vector<CompressedTensors> compressed_tensors(std::string_view bytes) {
   if (bytes.empty()) return compressed;
   for (const Table subgraph : verify(bytes, kLutRoot).root.tables(kLutRoot["subgraphs"])) {
     compressed.emplace_back();
-    for (const Table entry : subgraph.tables(kLutSubgraph["lut_tensors"])) compressed.back()[entry.integer(kLutTensor["tensor"])] = entry.integer(kLutTensor["value_buffer"]);
+    for (const Table entry : subgraph.tables(kLutSubgraph["lut_tensors"])) {
+      compressed.back()[entry.integer(kLutTensor["tensor"])] = entry.integer(kLutTensor["value_buffer"]);
+    }
   }
   return compressed;
 }
 
 std::string renumbered_compression(std::string_view bytes, std::span<const Origin> kept_subgraphs,
-                                   const std::function<int(size_t, int64_t)>& tensor_index, const std::function<uint32_t(int64_t)>& buffer_index) {
+                                   const std::function<int(size_t, int64_t)>& tensor_index,
+                                   const std::function<uint32_t(int64_t)>& buffer_index) {
   const Table root = verify(bytes, kLutRoot).root;
   const Vector<Table> old = root.tables(kLutRoot["subgraphs"]);
   TableWriter writer(bytes);
@@ -114,11 +123,15 @@ std::string renumbered_compression(std::string_view bytes, std::span<const Origi
       const int tensor = tensor_index(index, entry.integer(kLutTensor["tensor"]));
       if (tensor < 0) continue;
       const uint32_t buffer = buffer_index(entry.integer(kLutTensor["value_buffer"]));
-      entries.push_back(writer.table(kLutTensor, entry, Fields().set(kLutTensor["tensor"], tensor).set(kLutTensor["value_buffer"], buffer)));
+      entries.push_back(writer.table(
+          kLutTensor, entry, Fields().set(kLutTensor["tensor"], tensor).set(kLutTensor["value_buffer"], buffer)));
     }
-    subgraphs.push_back(writer.table(kLutSubgraph, old[index], Fields().link(kLutSubgraph["lut_tensors"], entries.empty() ? 0 : writer.tables(entries))));
+    subgraphs.push_back(
+        writer.table(kLutSubgraph, old[index],
+                     Fields().link(kLutSubgraph["lut_tensors"], entries.empty() ? 0 : writer.tables(entries))));
   }
-  const std::span<char> written = writer.finish(writer.table(kLutRoot, root, Fields().link(kLutRoot["subgraphs"], writer.tables(subgraphs))), nullptr);
+  const std::span<char> written = writer.finish(
+      writer.table(kLutRoot, root, Fields().link(kLutRoot["subgraphs"], writer.tables(subgraphs))), nullptr);
   return {written.begin(), written.end()};
 }
 
@@ -140,15 +153,18 @@ std::optional<std::string> realigned_interface_metadata(std::string_view bytes, 
     std::vector<Ref> entries;
     for (const NodeId node : list.name == "inputs" ? main.inputs : main.outputs) {
       const Origin place = graph[node].origin;
-      entries.push_back(place < described.size() ? writer.in_place(described[place].start())
-                                                 : writer.table(Fields().link({.name = "name"}, writer.string(graph.node_name(node)))));
+      entries.push_back(place < described.size()
+                            ? writer.in_place(described[place].start())
+                            : writer.table(Fields().link({.name = "name"}, writer.string(graph.node_name(node)))));
     }
     if (!described.empty()) interface.link(list, writer.tables(entries));
   }
   std::vector<Ref> subgraphs = {writer.table(interface)};
   for (size_t i = 1; i < old.size(); ++i) subgraphs.push_back(writer.in_place(old[i].start()));
   const Ref all = writer.tables(subgraphs);
-  const std::span<char> written = writer.finish(writer.table(fields_in_place(writer, bytes, root, kInterfaceRootFields).link(kInterfaceRoot["subgraphs"], all)), "M001");
+  const std::span<char> written = writer.finish(
+      writer.table(fields_in_place(writer, bytes, root, kInterfaceRootFields).link(kInterfaceRoot["subgraphs"], all)),
+      "M001");
   return std::string(written.begin(), written.end());
 }
 

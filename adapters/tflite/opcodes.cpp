@@ -12,7 +12,10 @@ namespace {
 
 int64_t code_named(std::string_view name) {
   if (name.starts_with(kCustomPrefix)) return kCustomCode;
-  if (int code = 0; name.starts_with(kNewerOpPrefix) && absl::SimpleAtoi(std::string(name.substr(kNewerOpPrefix.size())), &code)) return code;
+  if (int code = 0;
+      name.starts_with(kNewerOpPrefix) && absl::SimpleAtoi(std::string(name.substr(kNewerOpPrefix.size())), &code)) {
+    return code;
+  }
   const auto* found = std::ranges::find(kBuiltins, name, &Builtin::name);
   return found == kBuiltins.end() ? -1 : found - kBuiltins.begin();
 }
@@ -26,7 +29,9 @@ Opcodes::Opcodes(const Source& source, const Graph& graph)
   std::vector<std::string> foreign;
   for (const NodeId id : graph.node_ids()) {
     const Node& node = graph[id];
-    if (codes_[node.op] < 0 && !node.erased && node.role == Node::Role::Compute && foreign.size() < kMostListed) foreign.push_back(describe(graph, id));
+    if (codes_[node.op] < 0 && !node.erased && node.role == Node::Role::Compute && foreign.size() < kMostListed) {
+      foreign.push_back(describe(graph, id));
+    }
   }
   if (!foreign.empty()) throw FormatError(fmt::format("TFLite has no such ops:\n  {}", fmt::join(foreign, "\n  ")));
 }
@@ -66,9 +71,13 @@ Ref Opcodes::write(TableWriter& writer) const {
     Fields fields;
     if (!entry.old) {
       const int64_t code = codes_[entry.op];
-      fields.set(kOperatorCode["builtin_code"], code).set(kOperatorCode["deprecated_builtin_code"], std::min(code, kHighestOldCode));
+      fields.set(kOperatorCode["builtin_code"], code)
+          .set(kOperatorCode["deprecated_builtin_code"], std::min(code, kHighestOldCode));
       fields.set(kOperatorCode["version"], entry.version);
-      if (code == kCustomCode) fields.link(kOperatorCode["custom_code"], writer.string(graph_.interner.op_name(entry.op).substr(kCustomPrefix.size())));
+      if (code == kCustomCode) {
+        fields.link(kOperatorCode["custom_code"],
+                    writer.string(graph_.interner.op_name(entry.op).substr(kCustomPrefix.size())));
+      }
     }
     tables.push_back(writer.table(kOperatorCode, entry.old, fields));
   }

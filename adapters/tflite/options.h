@@ -21,7 +21,8 @@ DType dtype_of(int64_t tensor_type);
 int64_t tensor_type_of(DType dtype);
 
 // Lists are made in `arena`. An absent table reads as zeros, as it does in the runtime.
-void read_options(Table options, const TableSchema& schema, size_t subgraph_count, Arena& arena, AttributeList& attributes);
+void read_options(Table options, const TableSchema& schema, size_t subgraph_count, Arena& arena,
+                  AttributeList& attributes);
 // Sets the fields of `schema` that `wanted` picks. `subgraph_index` gives each scope's new number.
 Fields option_fields(TableWriter& writer, const TableSchema& schema, std::span<const Attribute> attributes,
                      std::span<const int> subgraph_index, bool (*wanted)(const Field&));

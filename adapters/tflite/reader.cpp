@@ -29,15 +29,23 @@ struct Opcode {
 
 class SubgraphReader {
  public:
-  SubgraphReader(Source& source, Graph& graph, std::span<const Opcode> opcodes, ScopeId scope, const CompressedTensors& compressed)
-      : source_(source), graph_(graph), opcodes_(opcodes), scope_(scope), subgraph_(source.subgraph(index_of(scope))),
-        tensors_(subgraph_.tables(kSubGraph["tensors"])), compressed_(compressed), values_(tensors_.size(), ValueId::None),
+  SubgraphReader(Source& source, Graph& graph, std::span<const Opcode> opcodes, ScopeId scope,
+                 const CompressedTensors& compressed)
+      : source_(source),
+        graph_(graph),
+        opcodes_(opcodes),
+        scope_(scope),
+        subgraph_(source.subgraph(index_of(scope))),
+        tensors_(subgraph_.tables(kSubGraph["tensors"])),
+        compressed_(compressed),
+        values_(tensors_.size(), ValueId::None),
         accounted_(source.accounted.emplace_back(tensors_.size())) {}
 
   void read(std::span<const std::pair<int, int>> dependencies) {
     const Vector<int32_t> inputs = subgraph_.numbers<int32_t>(kSubGraph["inputs"]);
     for (Origin place = 0; place < inputs.size(); ++place) {
-      within([&] { return fmt::format("input {}", place); }, [&] { graph_.add_boundary(Node::Role::Input, scope_, result(inputs[place], true), place); });
+      within([&] { return fmt::format("input {}", place); },
+             [&] { graph_.add_boundary(Node::Role::Input, scope_, result(inputs[place], true), place); });
     }
     const auto first_op = static_cast<uint32_t>(graph_.node_ids().size());
     const Vector<Table> operators = subgraph_.tables(kSubGraph["operators"]);
@@ -46,10 +54,13 @@ class SubgraphReader {
     }
     const Vector<int32_t> outputs = subgraph_.numbers<int32_t>(kSubGraph["outputs"]);
     for (Origin place = 0; place < outputs.size(); ++place) {
-      within([&] { return fmt::format("output {}", place); }, [&] { graph_.add_boundary(Node::Role::Output, scope_, operand(outputs[place]), place); });
+      within([&] { return fmt::format("output {}", place); },
+             [&] { graph_.add_boundary(Node::Role::Output, scope_, operand(outputs[place]), place); });
     }
     for (const auto& [from, to] : dependencies) {
-      if (from < 0 || to <= from || to >= std::ssize(operators)) throw FormatError(fmt::format("operator {} cannot wait for operator {}", to, from));
+      if (from < 0 || to <= from || to >= std::ssize(operators)) {
+        throw FormatError(fmt::format("operator {} cannot wait for operator {}", to, from));
+      }
       graph_.add_control_edge(NodeId{first_op + from}, NodeId{first_op + to});
     }
   }
@@ -63,7 +74,9 @@ class SubgraphReader {
     for (const Table entry : entries) {
       const int64_t tensor = entry.integer(kTensorMap["tensor_index"]);
       std::deque<Origin>& open = places[tensor];
-      found.push_back(open.empty() ? SignatureEntry{.keep = graph_.add_boundary(Node::Role::Keep, scope_, operand(tensor))} : SignatureEntry{open[0]});
+      found.push_back(open.empty()
+                          ? SignatureEntry{.keep = graph_.add_boundary(Node::Role::Keep, scope_, operand(tensor))}
+                          : SignatureEntry{open[0]});
       if (open.size() > 1) open.pop_front();
     }
     return found;
@@ -76,7 +89,9 @@ class SubgraphReader {
     return tensors_[index];
   }
 
-  std::string described(int64_t index) const { return fmt::format("tensor {} {}", index, quote(tensors_[index].bytes(kTensor["name"]))); }
+  std::string described(int64_t index) const {
+    return fmt::format("tensor {} {}", index, quote(tensors_[index].bytes(kTensor["name"])));
+  }
 
   SharedQuantization quantization_of(Table parameters, const Type& type) {
     for (const Field& field : tensor_fields_of_details(parameters)) {
@@ -92,24 +107,31 @@ class SubgraphReader {
     const Vector<int64_t> zero_points = parameters.numbers<int64_t>(kQuantizationParameters["zero_point"]);
     if (scales.empty() || !is_integer(type.dtype) || (scales.size() == 1 && scales[0] == 0)) return nullptr;
     if (zero_points.size() > 1 && zero_points.size() != scales.size()) {
-      throw FormatError(fmt::format("it has {} but {}", counted(scales.size(), "scale"), counted(zero_points.size(), "zero point")));
+      throw FormatError(
+          fmt::format("it has {} but {}", counted(scales.size(), "scale"), counted(zero_points.size(), "zero point")));
     }
     for (size_t i = 0; i < scales.size(); ++i) {
       quantization.scale.push_back(scales[i]);
       quantization.zero_point.push_back(zero_points.empty() ? 0 : zero_points[i % zero_points.size()]);
     }
     // Old converters gave a bias the axis of its weights.
-    if (quantization.per_axis() && type.shape.size() != 1) quantization.axis = static_cast<int>(parameters.integer(kQuantizationParameters["quantized_dimension"]));
+    if (quantization.per_axis() && type.shape.size() != 1) {
+      quantization.axis = static_cast<int>(parameters.integer(kQuantizationParameters["quantized_dimension"]));
+    }
     return std::make_shared<const Quantization>(std::move(quantization));
   }
 
   Type type_of(Table tensor, bool surely_ranked) {
     Type type{dtype_of(tensor.integer(kTensor["type"]))};
     const Vector<int32_t> shape = tensor.numbers<int32_t>(kTensor["shape"]);
-    if (shape.size() > limits::kRank) throw FormatError(fmt::format("its rank is {}, and may be at most {}", shape.size(), limits::kRank));
+    if (shape.size() > limits::kRank) {
+      throw FormatError(fmt::format("its rank is {}, and may be at most {}", shape.size(), limits::kRank));
+    }
     type.ranked = surely_ranked || !shape.empty() || tensor.integer(kTensor["has_rank"]) != 0;
     for (const int32_t extent : shape) type.shape.push_back(std::max<int64_t>(extent, kAnyExtent));
-    if (const Table parameters = tensor.table(kTensor["quantization"])) type.quantization = quantization_of(parameters, type);
+    if (const Table parameters = tensor.table(kTensor["quantization"])) {
+      type.quantization = quantization_of(parameters, type);
+    }
     require_fitting_quantization(type);
     return type;
   }
@@ -119,19 +141,23 @@ class SubgraphReader {
     for (size_t axis = 0; may_be_dynamic && signature.size() == type.shape.size() && axis < signature.size(); ++axis) {
       if (signature[axis] < 0) type.shape[axis] = kAnyExtent;
     }
-    return values_[index] = graph_.add_value(scope_, graph_.interner.type(type), tensors_[index].bytes(kTensor["name"]), static_cast<Origin>(index));
+    return values_[index] = graph_.add_value(scope_, graph_.interner.type(type), tensors_[index].bytes(kTensor["name"]),
+                                             static_cast<Origin>(index));
   }
 
   ValueId result(int64_t index, bool is_input) {
     const Table table = tensor(index);
     if (values_[index] != ValueId::None) {
-      throw FormatError(described(index) + (graph_[values_[index]].producer == NodeId::None ? " is read before it is made" : " is made twice"));
+      throw FormatError(described(index) + (graph_[values_[index]].producer == NodeId::None
+                                                ? " is read before it is made"
+                                                : " is made twice"));
     }
-    within([&] { return described(index); }, [&] {
-      source_.buffer(table.integer(kTensor["buffer"]));
-      Type type = type_of(table, is_input && !source_.states_ranks);
-      add_value(index, type, true);
-    });
+    within([&] { return described(index); },
+           [&] {
+             source_.buffer(table.integer(kTensor["buffer"]));
+             Type type = type_of(table, is_input && !source_.states_ranks);
+             add_value(index, type, true);
+           });
     return values_[index];
   }
 
@@ -150,11 +176,14 @@ class SubgraphReader {
     const Table sparsity = table.table(kTensor["sparsity"]);
     const size_t needed = byte_count(type.dtype, element_count(type.shape));
     if (!sparsity && data.size() < needed) {
-      throw FormatError(fmt::format("{}{} needs {} bytes, but its buffer has {}", name_of(type.dtype), shape_text(type.shape), needed, data.size()));
+      throw FormatError(fmt::format("{}{} needs {} bytes, but its buffer has {}", name_of(type.dtype),
+                                    shape_text(type.shape), needed, data.size()));
     }
-    Tensor constant = Tensor::viewing(type.dtype, type.shape, sparsity || bits(type.dtype) == 0 ? data : data.substr(0, needed));
+    Tensor constant =
+        Tensor::viewing(type.dtype, type.shape, sparsity || bits(type.dtype) == 0 ? data : data.substr(0, needed));
     constant.quantization = graph_[value].type->quantization;
-    graph_.set_constant(value, sparsity ? densified(sparsity, data, constant) : constant, sparsity ? Value::Storage::Sparse : Value::Storage::Dense);
+    graph_.set_constant(value, sparsity ? densified(sparsity, data, constant) : constant,
+                        sparsity ? Value::Storage::Sparse : Value::Storage::Dense);
   }
 
   ValueId operand(int64_t index) {
@@ -186,21 +215,33 @@ class SubgraphReader {
     }
 
     if (const Vector<int32_t> inner = op.numbers<int32_t>(kOperator["intermediates"]); !inner.empty()) {
-      attributes.push_back({kIntermediates, arena_.list_of(inner, [&](int32_t index) { return Datum::of(graph_.interner.type(type_of(tensor(index), true))); })});
+      attributes.push_back({kIntermediates, arena_.list_of(inner, [&](int32_t index) {
+                              return Datum::of(graph_.interner.type(type_of(tensor(index), true)));
+                            })});
     }
-    if (const std::string_view flags = op.bytes(kOperator["mutating_variable_inputs"]); flags.find_first_not_of('\0') != std::string_view::npos) {
-      attributes.push_back({kMutatingInputs, arena_.list_of(flags, [](char flag) { return Datum::of_bool(flag != 0); })});
+    if (const std::string_view flags = op.bytes(kOperator["mutating_variable_inputs"]);
+        flags.find_first_not_of('\0') != std::string_view::npos) {
+      attributes.push_back(
+          {kMutatingInputs, arena_.list_of(flags, [](char flag) { return Datum::of_bool(flag != 0); })});
     }
     return graph_.interner.attributes({attributes.data(), attributes.size()});
   }
 
   void read_operator(Table op, Origin index) {
     const int64_t opcode_index = op.integer(kOperator["opcode_index"]);
-    if (opcode_index >= std::ssize(opcodes_)) throw FormatError(fmt::format("there is no operator code {}", opcode_index));
+    if (opcode_index >= std::ssize(opcodes_)) {
+      throw FormatError(fmt::format("there is no operator code {}", opcode_index));
+    }
     const Opcode& opcode = opcodes_[opcode_index];
     operands_.clear();
-    for (const int32_t input : op.numbers<int32_t>(kOperator["inputs"])) operands_.push_back(input == -1 ? ValueId::None : operand(input));
-    Node node{.op = opcode.op, .attributes = read_attributes(op, opcode), .scope = scope_, .origin = index, .version = opcode.version};
+    for (const int32_t input : op.numbers<int32_t>(kOperator["inputs"])) {
+      operands_.push_back(input == -1 ? ValueId::None : operand(input));
+    }
+    Node node{.op = opcode.op,
+              .attributes = read_attributes(op, opcode),
+              .scope = scope_,
+              .origin = index,
+              .version = opcode.version};
     node.results.first = static_cast<ValueId>(graph_.value_ids().size());
     for (const int32_t output : op.numbers<int32_t>(kOperator["outputs"])) {
       result(output, false);
@@ -228,7 +269,8 @@ std::vector<Opcode> read_opcodes(Table model, Interner& interner) {
   for (const Table opcode : model.tables(kModel["operator_codes"])) {
     const int64_t code = builtin_code(opcode);
     if (code < 0) throw FormatError(fmt::format("operator code {} is negative", opcodes.size()));
-    opcodes.push_back({interner.op(op_name_of(opcode)), code, static_cast<uint16_t>(opcode.integer(kOperatorCode["version"]))});
+    opcodes.push_back(
+        {interner.op(op_name_of(opcode)), code, static_cast<uint16_t>(opcode.integer(kOperatorCode["version"]))});
   }
   return opcodes;
 }
@@ -241,12 +283,16 @@ void survey(Source& source, Graph& graph) {
   is_entry[0] = true;
   for (const Table signature : source.model.tables(kModel["signature_defs"])) {
     const int64_t index = signature.integer(kSignatureDef["subgraph_index"]);
-    if (index >= std::ssize(subgraphs)) throw FormatError(fmt::format("a signature names subgraph {}, and there is no such subgraph", index));
+    if (index >= std::ssize(subgraphs)) {
+      throw FormatError(fmt::format("a signature names subgraph {}, and there is no such subgraph", index));
+    }
     is_entry[index] = true;
   }
 
   size_t end = source.structure.size();
-  const auto extend_to = [&](std::string_view data) { end = std::max<size_t>(end, data.empty() ? 0 : data.data() + data.size() - source.file.data()); };
+  const auto extend_to = [&](std::string_view data) {
+    end = std::max<size_t>(end, data.empty() ? 0 : data.data() + data.size() - source.file.data());
+  };
   const auto buffer_count = std::ssize(source.model.tables(kModel["buffers"]));
   for (int64_t index = 1; index < buffer_count; ++index) extend_to(source.buffer(index));
   for (const Table entry : source.model.tables(kModel["metadata"])) source.buffer(entry.integer(kMetadata["buffer"]));
@@ -257,8 +303,10 @@ void survey(Source& source, Graph& graph) {
   size_t uses = 0;
   for (Origin index = 0; index < subgraphs.size(); ++index) {
     const Table subgraph = subgraphs[index];
-    graph.add_scope(is_entry[index] ? Scope::Kind::Entry : Scope::Kind::Function, subgraph.bytes(kSubGraph["name"]), index);
-    const size_t boundary = subgraph.numbers<int32_t>(kSubGraph["inputs"]).size() + subgraph.numbers<int32_t>(kSubGraph["outputs"]).size();
+    graph.add_scope(is_entry[index] ? Scope::Kind::Entry : Scope::Kind::Function, subgraph.bytes(kSubGraph["name"]),
+                    index);
+    const size_t boundary =
+        subgraph.numbers<int32_t>(kSubGraph["inputs"]).size() + subgraph.numbers<int32_t>(kSubGraph["outputs"]).size();
     nodes += boundary + subgraph.tables(kSubGraph["operators"]).size();
     values += subgraph.tables(kSubGraph["tensors"]).size();
     uses += boundary;
@@ -267,10 +315,14 @@ void survey(Source& source, Graph& graph) {
       extend_to(source.custom_options(op));
     }
     const Vector<Table> tensors = subgraph.tables(kSubGraph["tensors"]);
-    for (size_t i = 0; !source.states_ranks && i < tensors.size(); ++i) source.states_ranks = tensors[i].integer(kTensor["has_rank"]) != 0;
+    for (size_t i = 0; !source.states_ranks && i < tensors.size(); ++i) {
+      source.states_ranks = tensors[i].integer(kTensor["has_rank"]) != 0;
+    }
   }
   // Only lists that are shared many times over can hold more operands than the file has bytes.
-  if (uses > source.structure.size()) throw FormatError("it is damaged: its operators list more operands than it has room for");
+  if (uses > source.structure.size()) {
+    throw FormatError("it is damaged: its operators list more operands than it has room for");
+  }
   // Room for new ones too: pages that stay unused cost nothing, and growing would copy all.
   graph.reserve(2 * nodes, 2 * values, 2 * uses);
   source.tail = source.file.substr(end);
@@ -301,15 +353,17 @@ std::unique_ptr<Source> read_model(std::string_view file, Graph& graph) {
   source->accounted.reserve(count);
 
   for (const ScopeId scope : graph.scope_ids()) {
-    within([&] { return fmt::format("subgraph {}", index_of(scope)); }, [&] {
-      SubgraphReader reader(*source, graph, opcodes, scope, compressed[index_of(scope)]);
-      reader.read(dependencies[index_of(scope)]);
-      for (size_t i = 0; graph[scope].kind == Scope::Kind::Entry && i < signatures.size(); ++i) {
-        if (signatures[i].integer(kSignatureDef["subgraph_index"]) != index_of(scope)) continue;
-        source->signatures[i] = {reader.read_signature(signatures[i].tables(kSignatureDef["inputs"]), kSubGraph["inputs"]),
-                                 reader.read_signature(signatures[i].tables(kSignatureDef["outputs"]), kSubGraph["outputs"])};
-      }
-    });
+    within([&] { return fmt::format("subgraph {}", index_of(scope)); },
+           [&] {
+             SubgraphReader reader(*source, graph, opcodes, scope, compressed[index_of(scope)]);
+             reader.read(dependencies[index_of(scope)]);
+             for (size_t i = 0; graph[scope].kind == Scope::Kind::Entry && i < signatures.size(); ++i) {
+               if (signatures[i].integer(kSignatureDef["subgraph_index"]) != index_of(scope)) continue;
+               source->signatures[i] = {
+                   reader.read_signature(signatures[i].tables(kSignatureDef["inputs"]), kSubGraph["inputs"]),
+                   reader.read_signature(signatures[i].tables(kSignatureDef["outputs"]), kSubGraph["outputs"])};
+             }
+           });
   }
   return source;
 }

@@ -104,7 +104,9 @@ constexpr auto kReleases = std::to_array<std::pair<std::string_view, std::string
     {"WHERE", "1.14 2.8"},
 });
 
-std::vector<std::string> split(std::string_view text, char separator) { return absl::StrSplit(std::string(text), separator); }
+std::vector<std::string> split(std::string_view text, char separator) {
+  return absl::StrSplit(std::string(text), separator);
+}
 
 std::vector<int> parts_of(std::string_view release) {
   std::vector<int> parts;
@@ -118,7 +120,8 @@ std::vector<int> parts_of(std::string_view release) {
 
 std::string first_runtime_with(std::string_view op, int version) {
   for (const auto& [names, releases] : kReleases) {
-    const std::vector<std::string> ops = names.find(op) == std::string_view::npos ? std::vector<std::string>() : split(names, ' ');
+    const std::vector<std::string> ops =
+        names.find(op) == std::string_view::npos ? std::vector<std::string>() : split(names, ' ');
     if (std::ranges::find(ops, op) == ops.end()) continue;
     // A version past the list needs at least what the last one does.
     const std::vector<std::string> listed = split(releases, ' ');

@@ -28,7 +28,9 @@ struct Field {
 };
 
 // Of one element.
-constexpr size_t size_of(Stored stored) { return stored <= Stored::U8 ? 1 : stored == Stored::U16 ? 2 : stored == Stored::I64 || stored == Stored::U64 ? 8 : 4; }
+constexpr size_t size_of(Stored stored) {
+  return stored <= Stored::U8 ? 1 : stored == Stored::U16 ? 2 : stored == Stored::I64 || stored == Stored::U64 ? 8 : 4;
+}
 
 struct TableSchema {
   std::string_view name;

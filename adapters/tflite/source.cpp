@@ -26,7 +26,8 @@ std::string_view Source::buffer(int64_t index) const {
 }
 
 std::string_view Source::custom_options(Table op) const {
-  return data(op, kOperator["custom_options"], kOperator["large_custom_options_offset"], kOperator["large_custom_options_size"]);
+  return data(op, kOperator["custom_options"], kOperator["large_custom_options_offset"],
+              kOperator["large_custom_options_size"]);
 }
 
 std::string_view Source::metadata(std::string_view name) const {
@@ -47,9 +48,10 @@ std::vector<std::pair<std::string, std::string>> Source::details() const {
     return found;
   };
   for (const Table signature : model.tables(kModel["signature_defs"])) {
-    add("signature", {fmt::format("{}({}) -> {}", signature.bytes(kSignatureDef["signature_key"]),
-                                  fmt::join(names(signature.tables(kSignatureDef["inputs"]), kTensorMap["name"]), ", "),
-                                  fmt::join(names(signature.tables(kSignatureDef["outputs"]), kTensorMap["name"]), ", "))});
+    add("signature",
+        {fmt::format("{}({}) -> {}", signature.bytes(kSignatureDef["signature_key"]),
+                     fmt::join(names(signature.tables(kSignatureDef["inputs"]), kTensorMap["name"]), ", "),
+                     fmt::join(names(signature.tables(kSignatureDef["outputs"]), kTensorMap["name"]), ", "))});
   }
   add("metadata", names(model.tables(kModel["metadata"]), kMetadata["name"]));
   add("files", Archive(file, tail).names());
@@ -64,7 +66,8 @@ std::string op_name_of(Table opcode) {
 
 std::span<const Field> tensor_fields_of_details(Table quantization) {
   const TableSchema* details = &quantization.schema_of(kQuantizationParameters["details"]);
-  const bool refers = quantization.table(kQuantizationParameters["details"]) && (details == &kBlockwiseQuantization || details == &kMultiAxisQuantization);
+  const bool refers = quantization.table(kQuantizationParameters["details"]) &&
+                      (details == &kBlockwiseQuantization || details == &kMultiAxisQuantization);
   return refers ? details->fields.first(2) : std::span<const Field>();  // `scales` and `zero_points`
 }
 

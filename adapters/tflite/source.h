@@ -44,7 +44,7 @@ struct Source final : Provenance {
   std::string_view file;
   std::string_view structure;  // the FlatBuffer
   Table model;
-  std::string_view tail;  // what follows the model and its data
+  std::string_view tail;      // what follows the model and its data
   bool states_ranks = false;  // whether any tensor has `has_rank`, which old files lack
   std::vector<Signature> signatures;
   std::vector<Table> operators_with_unknowns;  // their op or some of their fields are newer than this program
@@ -53,7 +53,8 @@ struct Source final : Provenance {
 };
 
 inline int64_t builtin_code(Table opcode) {
-  return std::max(opcode.integer(kOperatorCode["deprecated_builtin_code"]), opcode.integer(kOperatorCode["builtin_code"]));
+  return std::max(opcode.integer(kOperatorCode["deprecated_builtin_code"]),
+                  opcode.integer(kOperatorCode["builtin_code"]));
 }
 
 // As rules spell it.
@@ -63,6 +64,7 @@ std::string op_name_of(Table opcode);
 std::span<const Field> tensor_fields_of_details(Table quantization);
 
 std::unique_ptr<Source> read_model(std::string_view file, Graph& graph);
-void write_model(const InputFile& file, const Source& source, const Graph& graph, OutputFile& out, std::vector<std::string>& notes);
+void write_model(const InputFile& file, const Source& source, const Graph& graph, OutputFile& out,
+                 std::vector<std::string>& notes);
 
 }  // namespace rw::tflite

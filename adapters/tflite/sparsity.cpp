@@ -26,10 +26,13 @@ class Unpacker {
       : levels_(sparsity.tables(kSparsityParameters["dim_metadata"])), stored_(stored), width_(width) {
     const Vector<int32_t> order = sparsity.numbers<int32_t>(kSparsityParameters["traversal_order"]);
     const Vector<int32_t> blocked = sparsity.numbers<int32_t>(kSparsityParameters["block_map"]);
-    require(order.size() == levels_.size() && order.size() == shape.size() + blocked.size() && order.size() <= limits::kRank);
+    require(order.size() == levels_.size() && order.size() == shape.size() + blocked.size() &&
+            order.size() <= limits::kRank);
     require(width > 0 && element_count(shape) <= limits::kConstantElements);
     Shape strides(shape.size());
-    for (size_t axis = 0; axis < shape.size(); ++axis) strides[axis] = element_count(std::span(shape).subspan(axis + 1));
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      strides[axis] = element_count(std::span(shape).subspan(axis + 1));
+    }
     Shape blocks(shape.size(), 1);
     Shape axes;
     for (size_t level = 0; level < order.size(); ++level) {
@@ -65,8 +68,10 @@ class Unpacker {
     }
     const Table level = levels_[depth];
     const bool is_dense = level.integer(kDimensionMetadata["format"]) == 0;
-    const int64_t first = is_dense ? position * extents_[depth] : index_at(level, kDimensionMetadata["array_segments"], position);
-    const int64_t end = is_dense ? first + extents_[depth] : index_at(level, kDimensionMetadata["array_segments"], position + 1);
+    const int64_t first =
+        is_dense ? position * extents_[depth] : index_at(level, kDimensionMetadata["array_segments"], position);
+    const int64_t end =
+        is_dense ? first + extents_[depth] : index_at(level, kDimensionMetadata["array_segments"], position + 1);
     require(end - first <= extents_[depth]);
     for (int64_t child = first; child < end; ++child) {
       const int64_t index = is_dense ? child - first : index_at(level, kDimensionMetadata["array_indices"], child);
@@ -86,7 +91,8 @@ class Unpacker {
 }  // namespace
 
 Tensor densified(Table sparsity, std::string_view stored, const Tensor& dense) {
-  Tensor tensor = Tensor::deferred(dense.dtype, dense.shape, [=] { return Unpacker(sparsity, stored, dense.shape, bits(dense.dtype) / 8).run(); });
+  Tensor tensor = Tensor::deferred(
+      dense.dtype, dense.shape, [=] { return Unpacker(sparsity, stored, dense.shape, bits(dense.dtype) / 8).run(); });
   tensor.quantization = dense.quantization;
   return tensor;
 }

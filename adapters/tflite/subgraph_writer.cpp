@@ -8,8 +8,14 @@
 namespace rw::tflite {
 
 SubgraphWriter::SubgraphWriter(Output& output, ScopeId scope, std::span<const ValueId> values)
-    : out_(output), graph_(output.graph), writer_(output.writer), scope_(scope), old_(output.source.subgraph(graph_[scope].origin)),
-      old_tensors_(old_.tables(kSubGraph["tensors"])), value_of_old_(old_tensors_.size(), ValueId::None), new_indices_(old_tensors_.size(), -1) {
+    : out_(output),
+      graph_(output.graph),
+      writer_(output.writer),
+      scope_(scope),
+      old_(output.source.subgraph(graph_[scope].origin)),
+      old_tensors_(old_.tables(kSubGraph["tensors"])),
+      value_of_old_(old_tensors_.size(), ValueId::None),
+      new_indices_(old_tensors_.size(), -1) {
   if (graph_[scope].erased) return;
   for (const ValueId value : values) {
     const Origin origin = graph_[value].origin;
@@ -53,7 +59,9 @@ void SubgraphWriter::keep_tensor(int64_t old_index) {
     const Table tensor = old_tensors_[index];
     out_.buffers.keep(tensor.integer(kTensor["buffer"]));
     const Table parameters = tensor.table(kTensor["quantization"]);
-    for (const Field& field : tensor_fields_of_details(parameters)) pending.push_back(parameters.table(kQuantizationParameters["details"]).integer(field));
+    for (const Field& field : tensor_fields_of_details(parameters)) {
+      pending.push_back(parameters.table(kQuantizationParameters["details"]).integer(field));
+    }
   }
 }
 
@@ -61,15 +69,20 @@ Ref SubgraphWriter::old_tensor(int64_t old_index, ValueId value) {
   const Table tensor = old_tensors_[old_index];
   Fields fields;
   fields.set(kTensor["buffer"], out_.buffers.index_of_kept(tensor.integer(kTensor["buffer"])));
-  if (value != ValueId::None && graph_[value].name != tensor.bytes(kTensor["name"])) fields.link(kTensor["name"], writer_.string(graph_[value].name));
+  if (value != ValueId::None && graph_[value].name != tensor.bytes(kTensor["name"])) {
+    fields.link(kTensor["name"], writer_.string(graph_[value].name));
+  }
 
   const Table parameters = tensor.table(kTensor["quantization"]);
   if (const std::span<const Field> references = tensor_fields_of_details(parameters); !references.empty()) {
     const Field& field = kQuantizationParameters["details"];
     Fields renumbered;
-    for (const Field& reference : references) renumbered.set(reference, index_of_old_tensor(parameters.table(field).integer(reference)));
+    for (const Field& reference : references) {
+      renumbered.set(reference, index_of_old_tensor(parameters.table(field).integer(reference)));
+    }
     const Ref details = writer_.table(parameters.schema_of(field), parameters.table(field), renumbered);
-    fields.link(kTensor["quantization"], writer_.table(kQuantizationParameters, parameters, Fields().link(field, details)));
+    fields.link(kTensor["quantization"],
+                writer_.table(kQuantizationParameters, parameters, Fields().link(field, details)));
   }
   return writer_.table(kTensor, tensor, fields);
 }
@@ -85,7 +98,9 @@ int32_t SubgraphWriter::stored_extent(int64_t dimension) {
       const Table tensor = out_.source.subgraph(graph_[value.scope].origin).tables(kSubGraph["tensors"])[value.origin];
       const Vector<int32_t> stored = tensor.numbers<int32_t>(kTensor["shape"]);
       for (size_t axis = 0; axis < std::min(stored.size(), value.type->shape.size()); ++axis) {
-        if (is_symbol(value.type->shape[axis]) && stored[axis] >= 0) out_.stored_extents.try_emplace(value.type->shape[axis], stored[axis]);
+        if (is_symbol(value.type->shape[axis]) && stored[axis] >= 0) {
+          out_.stored_extents.try_emplace(value.type->shape[axis], stored[axis]);
+        }
       }
     }
   }
@@ -108,10 +123,14 @@ Ref SubgraphWriter::quantization(const Quantization& quantization) {
 
 Ref SubgraphWriter::new_tensor(const Type& type, std::string_view name, uint32_t buffer) {
   Fields fields;
-  fields.link(kTensor["name"], writer_.string(name)).set(kTensor["type"], tensor_type_of(type.dtype)).set(kTensor["buffer"], buffer);
+  fields.link(kTensor["name"], writer_.string(name))
+      .set(kTensor["type"], tensor_type_of(type.dtype))
+      .set(kTensor["buffer"], buffer);
   fields.link(kTensor["shape"], indices(type.shape, [&](int64_t dimension) { return stored_extent(dimension); }));
   if (type.ranked && !type.is_static()) {
-    fields.link(kTensor["shape_signature"], indices(type.shape, [](int64_t dimension) { return static_cast<int32_t>(std::max(dimension, kAnyExtent)); }));
+    fields.link(kTensor["shape_signature"], indices(type.shape, [](int64_t dimension) {
+                  return static_cast<int32_t>(std::max(dimension, kAnyExtent));
+                }));
   }
   if (type.quantization) fields.link(kTensor["quantization"], quantization(*type.quantization));
   return writer_.table(fields.set(kTensor["has_rank"], type.ranked && out_.source.states_ranks ? 1 : 0));
@@ -121,8 +140,10 @@ Ref SubgraphWriter::new_tensor(const Type& type, std::string_view name, uint32_t
 void SubgraphWriter::add_new_options(NodeId node, Table lender, Fields& fields) {
   const std::span<const Attribute> attributes = graph_.attributes(node);
   const int64_t code = out_.opcodes.code_of(graph_[node].op);
-  if (lender && builtin_code(out_.source.model.tables(kModel["operator_codes"])[lender.integer(kOperator["opcode_index"])]) != code) {
-    throw FormatError(describe(graph_, node) + " was given the options of another op, which are newer than this program");
+  if (lender && builtin_code(out_.source.model.tables(
+                    kModel["operator_codes"])[lender.integer(kOperator["opcode_index"])]) != code) {
+    throw FormatError(describe(graph_, node) +
+                      " was given the options of another op, which are newer than this program");
   }
   if (code == kCustomCode) {
     const std::string options = custom_options_of(attributes);
@@ -133,21 +154,26 @@ void SubgraphWriter::add_new_options(NodeId node, Table lender, Fields& fields) 
     const Field& field = options_field(builtin);
     const TableSchema& schema = *field.choices[builtin.options_tag];
     const Table old = lender.union_tag(field) == builtin.options_tag ? lender.table(field) : Table();
-    const Fields options = option_fields(writer_, schema, attributes, out_.subgraph_indices, [](const Field&) { return true; });
+    const Fields options =
+        option_fields(writer_, schema, attributes, out_.subgraph_indices, [](const Field&) { return true; });
     fields.link_union(field, builtin.options_tag, writer_.table(schema, old, options));
   }
 
   const Datum* inner = find_attribute(attributes, kIntermediates);
   std::vector<int32_t> inner_indices;
-  for (const Datum& type : inner == nullptr || !inner->is(Datum::Kind::List) ? std::span<const Datum>() : inner->list()) {
+  for (const Datum& type :
+       inner == nullptr || !inner->is(Datum::Kind::List) ? std::span<const Datum>() : inner->list()) {
     if (!type.is(Datum::Kind::Type)) throw FormatError(fmt::format("`{}` takes a list of types", kIntermediates));
     inner_indices.push_back(static_cast<int32_t>(tensors_.size()));
-    tensors_.push_back(new_tensor(*type.type, fmt::format("{}/intermediate_{}", graph_.node_name(node), inner_indices.size() - 1), 0));
+    tensors_.push_back(
+        new_tensor(*type.type, fmt::format("{}/intermediate_{}", graph_.node_name(node), inner_indices.size() - 1), 0));
   }
   fields.link(kOperator["intermediates"], inner_indices.empty() ? 0 : writer_.numbers<int32_t>(inner_indices));
   std::string mutates;
-  for (const UseId use : find_attribute(attributes, kMutatingInputs) == nullptr ? IdRange<UseId>() : graph_[node].operands) {
-    mutates += graph_[use].value != ValueId::None && graph_[graph_[use].value].storage == Value::Storage::State ? '\1' : '\0';
+  for (const UseId use :
+       find_attribute(attributes, kMutatingInputs) == nullptr ? IdRange<UseId>() : graph_[node].operands) {
+    mutates +=
+        graph_[use].value != ValueId::None && graph_[graph_[use].value].storage == Value::Storage::State ? '\1' : '\0';
   }
   fields.link(kOperator["mutating_variable_inputs"], mutates.empty() ? 0 : writer_.vector(mutates, 1));
   fields.set(kOperator["debug_metadata_index"], -1);
@@ -164,9 +190,11 @@ Ref SubgraphWriter::write_operator(NodeId id) {
   if (!old) {
     const Datum* lent = find_attribute(graph_.attributes(id), kUnknownOptions);
     const std::vector<Table>& lenders = out_.source.operators_with_unknowns;
-    const Table lender = lent != nullptr && static_cast<size_t>(lent->integer) < lenders.size() ? lenders[lent->integer] : Table();
+    const Table lender =
+        lent != nullptr && static_cast<size_t>(lent->integer) < lenders.size() ? lenders[lent->integer] : Table();
     add_new_options(id, lender, fields);
-    return writer_.table(kOperator, lender, fields.set(kOperator["opcode_index"], out_.opcodes.index_of_new(node.op, node.version)));
+    return writer_.table(kOperator, lender,
+                         fields.set(kOperator["opcode_index"], out_.opcodes.index_of_new(node.op, node.version)));
   }
 
   fields.set(kOperator["opcode_index"], out_.opcodes.index_of_kept(old.integer(kOperator["opcode_index"])));
@@ -179,7 +207,8 @@ Ref SubgraphWriter::write_operator(NodeId id) {
                                             [](const Field& option) { return option.meaning == Meaning::Subgraph; });
     fields.link(field, writer_.table(old.schema_of(field), old.table(field), renumbered));
   }
-  const std::string_view large_options = old.bytes(kOperator["custom_options"]).empty() ? out_.source.custom_options(old) : std::string_view();
+  const std::string_view large_options =
+      old.bytes(kOperator["custom_options"]).empty() ? out_.source.custom_options(old) : std::string_view();
   if (!large_options.empty()) fields.reserve(kOperator["large_custom_options_offset"]);
   const Ref written = writer_.table(kOperator, old, fields);
   if (!large_options.empty()) out_.buffers.add_large_options(written, large_options);
@@ -193,7 +222,8 @@ Ref SubgraphWriter::write() {
   for (const ValueId id : new_values_) {
     const Value& value = graph_[id];
     const uint32_t buffer = value.is_constant() ? out_.buffers.add(graph_.constant(id)) : 0;
-    tensors_.push_back(value.origin == kNoOrigin ? new_tensor(*value.type, value.name, buffer) : old_tensor(value.origin, id));
+    tensors_.push_back(value.origin == kNoOrigin ? new_tensor(*value.type, value.name, buffer)
+                                                 : old_tensor(value.origin, id));
   }
   std::vector<Ref> operators;
   for (const NodeId node : graph_.nodes(scope_)) {

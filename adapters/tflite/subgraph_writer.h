@@ -15,8 +15,8 @@ struct Output {
   TableWriter writer;
   Buffers buffers;
   Opcodes opcodes;
-  std::vector<int> subgraph_indices;       // of each scope
-  IdVector<ValueId, int> tensor_indices;   // of each value, in its subgraph
+  std::vector<int> subgraph_indices;                     // of each scope
+  IdVector<ValueId, int> tensor_indices;                 // of each value, in its subgraph
   absl::flat_hash_map<int64_t, int32_t> stored_extents;  // of each dimension symbol, filled when first needed
 };
 
@@ -27,7 +27,9 @@ class SubgraphWriter {
 
   Ref write();
   // -1 for one that is gone.
-  int index_of_old_tensor(int64_t old_index) const { return old_index >= 0 && old_index < std::ssize(new_indices_) ? new_indices_[old_index] : -1; }
+  int index_of_old_tensor(int64_t old_index) const {
+    return old_index >= 0 && old_index < std::ssize(new_indices_) ? new_indices_[old_index] : -1;
+  }
   // The control edges, as pairs of new operator indices.
   std::vector<std::pair<int, int>> dependencies() const;
 

@@ -38,7 +38,8 @@ class Vector {
   };
 
   // Null is an empty vector.
-  explicit Vector(const char* start = nullptr) : items_(start == nullptr ? nullptr : start + 4), size_(start == nullptr ? 0 : load<uint32_t>(start)) {}
+  explicit Vector(const char* start = nullptr)
+      : items_(start == nullptr ? nullptr : start + 4), size_(start == nullptr ? 0 : load<uint32_t>(start)) {}
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
@@ -67,7 +68,9 @@ class Table {
     return offset == 0 ? nullptr : start_ + offset;
   }
   // What an offset field points to, or null.
-  const char* target(const Field& field) const { return find(field.slot) == nullptr ? nullptr : follow(find(field.slot)); }
+  const char* target(const Field& field) const {
+    return find(field.slot) == nullptr ? nullptr : follow(find(field.slot));
+  }
 
   int64_t integer(const Field& field) const {
     const char* at = find(field.slot);
@@ -76,10 +79,14 @@ class Table {
   Table table(const Field& field) const { return Table(target(field)); }
   Vector<Table> tables(const Field& field) const { return Vector<Table>(target(field)); }
   template <typename Number>
-  Vector<Number> numbers(const Field& field) const { return Vector<Number>(target(field)); }
+  Vector<Number> numbers(const Field& field) const {
+    return Vector<Number>(target(field));
+  }
   // Of a string or a vector of bytes.
   std::string_view bytes(const Field& field) const { return Vector<char>(target(field)).bytes(); }
-  uint8_t union_tag(const Field& field) const { return find(field.slot - 1) == nullptr ? 0 : load<uint8_t>(find(field.slot - 1)); }
+  uint8_t union_tag(const Field& field) const {
+    return find(field.slot - 1) == nullptr ? 0 : load<uint8_t>(find(field.slot - 1));
+  }
   // The schema of the table in a Table or Union field. One that is newer than ours has no known fields.
   const TableSchema& schema_of(const Field& field) const;
   bool has_unknown_fields(const TableSchema& schema) const;

@@ -47,7 +47,9 @@ void TableWriter::keep_source() {
 }
 
 Ref TableWriter::copy_field(Table old, const Field& field) {
-  if (!field.is_vector) return field.stored == Stored::String ? string(old.bytes(field)) : table(old.schema_of(field), old.table(field));
+  if (!field.is_vector) {
+    return field.stored == Stored::String ? string(old.bytes(field)) : table(old.schema_of(field), old.table(field));
+  }
   if (field.stored == Stored::Table) {
     std::vector<Ref> copies;
     for (const Table item : old.tables(field)) copies.push_back(table(*field.table, item));
@@ -65,7 +67,9 @@ void TableWriter::add_unknown_fields(const TableSchema& schema, Table old, Field
     const char* at = old.find(slot);
     if (at == nullptr) continue;
     const char* end = old.start() + old.inline_size();
-    const auto damaged = [&] { return FormatError(fmt::format("field {} of {} lies outside its table", slot, schema.name)); };
+    const auto damaged = [&] {
+      return FormatError(fmt::format("field {} of {} lies outside its table", slot, schema.name));
+    };
     if (at >= end) throw damaged();
     const char* next = end;
     for (size_t other = 0; other < old.slot_count(); ++other) {
@@ -74,8 +78,11 @@ void TableWriter::add_unknown_fields(const TableSchema& schema, Table old, Field
     size_t size = 8;
     while (size > static_cast<size_t>(next - at) || (at - source_.data()) % size != 0) size /= 2;
     const size_t offset = size < 4 ? 0 : load<uint32_t>(at);
-    if (offset % 4 == 0 && offset >= static_cast<size_t>(end - at) && offset + 4 <= static_cast<size_t>(source_.data() + source_.size() - at)) {
-      throw FormatError(fmt::format("field {} of {} is newer than this program, and may point to data that cannot be carried over", slot, schema.name));
+    if (offset % 4 == 0 && offset >= static_cast<size_t>(end - at) &&
+        offset + 4 <= static_cast<size_t>(source_.data() + source_.size() - at)) {
+      throw FormatError(
+          fmt::format("field {} of {} is newer than this program, and may point to data that cannot be carried over",
+                      slot, schema.name));
     }
     int64_t bits = 0;
     std::memcpy(&bits, at, size);

@@ -22,15 +22,22 @@ class Fields {
   };
 
   // A field that holds its default is left out.
-  Fields& set(const Field& field, int64_t value) { return add({field.slot, value == field.fallback ? uint8_t{0} : size(field), false, value}); }
+  Fields& set(const Field& field, int64_t value) {
+    return add({field.slot, value == field.fallback ? uint8_t{0} : size(field), false, value});
+  }
   // Keeps the field's place even then, for a value that is filled in later.
   Fields& reserve(const Field& field) { return add({field.slot, size(field), false, 0}); }
-  Fields& link(const Field& field, Ref object) { return add({field.slot, object == 0 ? uint8_t{0} : uint8_t{4}, true, object}); }
+  Fields& link(const Field& field, Ref object) {
+    return add({field.slot, object == 0 ? uint8_t{0} : uint8_t{4}, true, object});
+  }
   Fields& link_union(const Field& field, uint8_t tag, Ref object) {
-    return add({static_cast<uint16_t>(field.slot - 1), tag == 0 ? uint8_t{0} : uint8_t{1}, false, tag}).link(field, object);
+    return add({static_cast<uint16_t>(field.slot - 1), tag == 0 ? uint8_t{0} : uint8_t{1}, false, tag})
+        .link(field, object);
   }
   // An offset to `position` bytes past the end of the finished buffer.
-  Fields& link_past_end(const Field& field, uint32_t position) { return add({field.slot, 4, true, -static_cast<int64_t>(position)}); }
+  Fields& link_past_end(const Field& field, uint32_t position) {
+    return add({field.slot, 4, true, -static_cast<int64_t>(position)});
+  }
 
  private:
   friend class TableWriter;
@@ -51,8 +58,8 @@ class TableWriter {
   // `source` is the buffer that copied tables come from.
   explicit TableWriter(std::string_view source, size_t expected_size = 1024);
 
-  // The `changed` fields, and all other fields of `old`, with what they point to. Throws FormatError for a field that is newer
-  // than the schema and may be an offset, since nothing tells what it would point to.
+  // The `changed` fields, and all other fields of `old`, with what they point to. Throws FormatError for a field that
+  // is newer than the schema and may be an offset, since nothing tells what it would point to.
   Ref table(const TableSchema& schema, Table old, const Fields& changed = {});
   Ref table(const Fields& fields) { return table({}, Table(), fields); }
   Ref string(std::string_view text);
@@ -64,7 +71,9 @@ class TableWriter {
   Ref tables(std::span<const Ref> tables);
   // Lays the whole source at the end of the empty buffer, so that new tables can point into it through `in_place`.
   void keep_source();
-  Ref in_place(const char* object) const { return object == nullptr ? 0 : kept_size_ - static_cast<Ref>(object - source_.data()); }
+  Ref in_place(const char* object) const {
+    return object == nullptr ? 0 : kept_size_ - static_cast<Ref>(object - source_.data());
+  }
 
   size_t size() const { return builder_.GetSize(); }
   // The finished buffer, whose size is a multiple of 16.

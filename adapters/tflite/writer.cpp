@@ -10,8 +10,11 @@ namespace {
 class ModelWriter {
  public:
   ModelWriter(const Source& source, const Graph& graph, std::vector<std::string>& notes)
-      : source_(source), graph_(graph), notes_(notes),
-        out_{source, graph, TableWriter(source.structure, expected_size(graph)), Buffers(source), Opcodes(source, graph)} {}
+      : source_(source),
+        graph_(graph),
+        notes_(notes),
+        out_{source, graph, TableWriter(source.structure, expected_size(graph)), Buffers(source),
+             Opcodes(source, graph)} {}
 
   void write(const InputFile& input, OutputFile& file) {
     number_subgraphs();
@@ -22,22 +25,28 @@ class ModelWriter {
     std::vector<Ref> subgraphs;
     for (SubgraphWriter& subgraph : subgraphs_) subgraphs.push_back(subgraph.write());
     Fields fields;
-    fields.link(kModel["subgraphs"], writer.tables(subgraphs)).link(kModel["operator_codes"], out_.opcodes.write(writer));
+    fields.link(kModel["subgraphs"], writer.tables(subgraphs))
+        .link(kModel["operator_codes"], out_.opcodes.write(writer));
     if (!source_.signatures.empty()) fields.link(kModel["signature_defs"], write_signatures());
     write_metadata(fields);
     fields.link(kModel["buffers"], out_.buffers.write_tables(writer));
-    out_.buffers.write_file(writer.finish(writer.table(kModel, source_.model, fields), kIdentifier.data()), input, file);
+    out_.buffers.write_file(writer.finish(writer.table(kModel, source_.model, fields), kIdentifier.data()), input,
+                            file);
     Archive(source_.file, source_.tail).write(input, file);
   }
 
  private:
   // Generous, since pages that stay unused cost nothing and growing would copy all.
-  static size_t expected_size(const Graph& graph) { return std::min<size_t>(512 * graph.op_count() + (1 << 16), 1 << 30); }
+  static size_t expected_size(const Graph& graph) {
+    return std::min<size_t>(512 * graph.op_count() + (1 << 16), 1 << 30);
+  }
 
   // Something that this program cannot read may refer to subgraphs by number.
   bool may_have_hidden_calls() const {
     for (const ScopeId scope : graph_.scope_ids()) {
-      if (graph_[scope].kind != Scope::Kind::Entry && graph_[scope].references == 0 && !graph_[scope].erased) return true;
+      if (graph_[scope].kind != Scope::Kind::Entry && graph_[scope].references == 0 && !graph_[scope].erased) {
+        return true;
+      }
     }
     for (const Table opcode : source_.model.tables(kModel["operator_codes"])) {
       if (builtin_code(opcode) >= std::ssize(kBuiltins)) return true;
@@ -62,7 +71,9 @@ class ModelWriter {
   }
 
   std::string compression(const std::function<uint32_t(int64_t)>& buffer_index) const {
-    const auto tensor_index = [&](size_t subgraph, int64_t tensor) { return subgraphs_[out_.subgraph_indices[subgraph]].index_of_old_tensor(tensor); };
+    const auto tensor_index = [&](size_t subgraph, int64_t tensor) {
+      return subgraphs_[out_.subgraph_indices[subgraph]].index_of_old_tensor(tensor);
+    };
     return renumbered_compression(source_.metadata(kCompression), kept_subgraphs_, tensor_index, buffer_index);
   }
 
@@ -80,19 +91,27 @@ class ModelWriter {
     buffers.number_kept();
   }
 
-  Ref write_signature_entries(Vector<Table> old, std::span<const SignatureEntry> entries, std::span<const NodeId> boundary) {
+  Ref write_signature_entries(Vector<Table> old, std::span<const SignatureEntry> entries,
+                              std::span<const NodeId> boundary) {
     TableWriter& writer = out_.writer;
-    const auto pointing_at = [&](NodeId node) { return Fields().set(kTensorMap["tensor_index"], out_.tensor_indices[graph_.boundary_value(node)]); };
+    const auto pointing_at = [&](NodeId node) {
+      return Fields().set(kTensorMap["tensor_index"], out_.tensor_indices[graph_.boundary_value(node)]);
+    };
     std::map<Origin, NodeId> by_place;
     for (const NodeId node : boundary) by_place[graph_[node].origin] = node;
     std::vector<Ref> written;
     for (size_t i = 0; i < entries.size(); ++i) {
       const auto holder = by_place.find(entries[i].place);
-      const NodeId node = entries[i].place == kNoOrigin ? entries[i].keep : holder == by_place.end() ? NodeId::None : holder->second;
+      const NodeId node = entries[i].place == kNoOrigin ? entries[i].keep
+                          : holder == by_place.end()    ? NodeId::None
+                                                        : holder->second;
       if (node != NodeId::None) written.push_back(writer.table(kTensorMap, old[i], pointing_at(node)));
     }
     for (const NodeId node : boundary) {
-      if (graph_[node].origin == kNoOrigin) written.push_back(writer.table(pointing_at(node).link(kTensorMap["name"], writer.string(graph_.node_name(node)))));
+      if (graph_[node].origin == kNoOrigin) {
+        written.push_back(
+            writer.table(pointing_at(node).link(kTensorMap["name"], writer.string(graph_.node_name(node)))));
+      }
     }
     return writer.tables(written);
   }
@@ -104,9 +123,12 @@ class ModelWriter {
       const int64_t subgraph = old[i].integer(kSignatureDef["subgraph_index"]);
       const Scope& scope = graph_[static_cast<ScopeId>(subgraph)];
       Fields fields;
-      fields.link(kSignatureDef["inputs"], write_signature_entries(old[i].tables(kSignatureDef["inputs"]), source_.signatures[i].inputs, scope.inputs));
-      fields.link(kSignatureDef["outputs"], write_signature_entries(old[i].tables(kSignatureDef["outputs"]), source_.signatures[i].outputs, scope.outputs));
-      written.push_back(out_.writer.table(kSignatureDef, old[i], fields.set(kSignatureDef["subgraph_index"], out_.subgraph_indices[subgraph])));
+      fields.link(kSignatureDef["inputs"], write_signature_entries(old[i].tables(kSignatureDef["inputs"]),
+                                                                   source_.signatures[i].inputs, scope.inputs));
+      fields.link(kSignatureDef["outputs"], write_signature_entries(old[i].tables(kSignatureDef["outputs"]),
+                                                                    source_.signatures[i].outputs, scope.outputs));
+      written.push_back(out_.writer.table(
+          kSignatureDef, old[i], fields.set(kSignatureDef["subgraph_index"], out_.subgraph_indices[subgraph])));
     }
     return out_.writer.tables(written);
   }
@@ -135,16 +157,24 @@ class ModelWriter {
       const std::string_view name = entry.bytes(kMetadata["name"]);
       const int64_t buffer = entry.integer(kMetadata["buffer"]);
       if (name == kMemoryPlan) {
-        notes_.push_back(fmt::format("the metadata {} is dropped, since its memory plan no longer fits the graph", name));
+        notes_.push_back(
+            fmt::format("the metadata {} is dropped, since its memory plan no longer fits the graph", name));
         continue;
       }
       const std::string_view old = source_.buffer(buffer);
-      if (std::optional<std::string> updated = old.empty() ? std::nullopt : updated_metadata(name, old)) buffers.replace(buffer, std::move(*updated));
-      entries.push_back(out_.writer.table(kMetadata, entry, Fields().set(kMetadata["buffer"], buffers.index_of_kept(buffer))));
+      if (std::optional<std::string> updated = old.empty() ? std::nullopt : updated_metadata(name, old)) {
+        buffers.replace(buffer, std::move(*updated));
+      }
+      entries.push_back(
+          out_.writer.table(kMetadata, entry, Fields().set(kMetadata["buffer"], buffers.index_of_kept(buffer))));
     }
-    if (source_.model.target(kModel["metadata"]) != nullptr) model.link(kModel["metadata"], out_.writer.tables(entries));
+    if (source_.model.target(kModel["metadata"]) != nullptr) {
+      model.link(kModel["metadata"], out_.writer.tables(entries));
+    }
     std::vector<int32_t> listed;
-    for (const int32_t index : source_.model.numbers<int32_t>(kModel["metadata_buffer"])) listed.push_back(static_cast<int32_t>(buffers.index_of_kept(index)));
+    for (const int32_t index : source_.model.numbers<int32_t>(kModel["metadata_buffer"])) {
+      listed.push_back(static_cast<int32_t>(buffers.index_of_kept(index)));
+    }
     if (!listed.empty()) model.link(kModel["metadata_buffer"], out_.writer.numbers<int32_t>(listed));
   }
 
@@ -158,10 +188,13 @@ class ModelWriter {
 
 }  // namespace
 
-void write_model(const InputFile& file, const Source& source, const Graph& graph, OutputFile& out, std::vector<std::string>& notes) {
+void write_model(const InputFile& file, const Source& source, const Graph& graph, OutputFile& out,
+                 std::vector<std::string>& notes) {
   for (const Table opcode : source.model.tables(kModel["operator_codes"])) {
     if (opcode.bytes(kOperatorCode["custom_code"]) == "DISPATCH_OP" && !source.tail.empty()) {
-      throw FormatError("the model is compiled for an accelerator, and finds its code by positions in the file that an edit would move");
+      throw FormatError(
+          "the model is compiled for an accelerator, and finds its code by positions in the file that an edit would "
+          "move");
     }
   }
   if (!source.model.tables(kModel["external_buffers"]).empty()) {

@@ -16,17 +16,23 @@ void declare_parameters(Variables& variables, const Syntax& statement) {
   for (const Syntax* parameter : statement[1].children) {
     const Syntax& name = *parameter->find(Kind::Name);
     const bool is_rest = (*parameter)[0].text() == "*";
-    const size_t plain_size = statement.is(Kind::Pattern) ? 1 : is_rest || parameter->find(Kind::Default) != nullptr ? 2 : 1;
+    const size_t plain_size = statement.is(Kind::Pattern)                            ? 1
+                              : is_rest || parameter->find(Kind::Default) != nullptr ? 2
+                                                                                     : 1;
     if (parameter->size() != plain_size) {
-      throw Error(parameter->span, statement.is(Kind::Pattern) ? "a pattern's parameter is a plain name"
-                                                               : "a def's parameter is `name`, `name=default` or `*name`");
+      throw Error(parameter->span, statement.is(Kind::Pattern)
+                                       ? "a pattern's parameter is a plain name"
+                                       : "a def's parameter is `name`, `name=default` or `*name`");
     }
     variables.declare_once(name);
   }
 }
 
 int one_deeper(int depth, const Syntax& statement) {
-  if (depth == limits::kCallDepth) throw Error(statement[0].span, fmt::format("definitions may build on each other at most {} deep", limits::kCallDepth));
+  if (depth == limits::kCallDepth) {
+    throw Error(statement[0].span,
+                fmt::format("definitions may build on each other at most {} deep", limits::kCallDepth));
+  }
   return depth + 1;
 }
 
@@ -60,7 +66,9 @@ Code Library::param_value(const Declaration& declaration, Def& def) {
   if (const auto set = params_.find(std::string(def.name)); set != params_.end()) {
     std::string text = set->second;
     const bool is_quoted = text.size() > 1 && (text[0] == '"' || text[0] == '\'') && text.back() == text[0];
-    const bool may_be_text = fallback.is(Kind::String) || (fallback.is_name("none") && text.find_first_of("[-.0123456789") != 0 && !constant_named(text));
+    const bool may_be_text =
+        fallback.is(Kind::String) ||
+        (fallback.is_name("none") && text.find_first_of("[-.0123456789") != 0 && !constant_named(text));
     if (may_be_text && !is_quoted) return constant_code(Datum::of(arena.text(text)), fallback.span);
     if (fallback.is(Kind::List) && !text.starts_with('[')) text = "[" + text + "]";
     const Syntax& given = *param_trees_.emplace_back(parse({"--set " + set->first, text}, Grammar::Expression))->root;
@@ -96,7 +104,8 @@ const Enum& Library::enumeration(Declaration& declaration) {
   for (const Syntax* member : statement[1].children) {
     const std::string_view name = member->find(Kind::Name)->text();
     const Syntax* stated = member->find(Kind::Default);
-    const Code value = stated == nullptr ? constant_code(Datum::of(name), member->span) : ExpressionCompiler(*this, *declaration.module).compile((*stated)[0]);
+    const Code value = stated == nullptr ? constant_code(Datum::of(name), member->span)
+                                         : ExpressionCompiler(*this, *declaration.module).compile((*stated)[0]);
     if (!value.is(Code::Kind::Constant)) throw Error(member->span, "an enum's member is `NAME`, or `NAME=literal`");
     result.members.push_back({name, value.constant});
   }
@@ -106,7 +115,9 @@ const Enum& Library::enumeration(Declaration& declaration) {
 const OpDefinition* Library::definition(OpEntry& entry) {
   const std::scoped_lock lock(mutex_);
   if (entry.definition != nullptr) return entry.definition;
-  if (std::exchange(entry.compiling, true)) throw Error((*entry.syntax)[0].span, "an op's definition cannot make the op itself");
+  if (std::exchange(entry.compiling, true)) {
+    throw Error((*entry.syntax)[0].span, "an op's definition cannot make the op itself");
+  }
   return entry.definition = &op_definitions_.emplace_back(compile_op(*this, *entry.module, *entry.syntax));
 }
 

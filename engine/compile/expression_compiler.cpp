@@ -17,8 +17,20 @@ using Kind = Syntax::Kind;
 Operator operator_for(std::string_view symbol) {
   using enum Operator;
   constexpr auto kOperators = std::to_array<std::pair<std::string_view, Operator>>({
-      {"+", Add}, {"-", Subtract}, {"*", Multiply}, {"/", Divide}, {"//", FloorDivide}, {"%", Modulo}, {"**", Power},
-      {"@", MatMul}, {"<", Less}, {"<=", LessEqual}, {">", Greater}, {">=", GreaterEqual}, {"==", Equal}, {"!=", NotEqual},
+      {"+", Add},
+      {"-", Subtract},
+      {"*", Multiply},
+      {"/", Divide},
+      {"//", FloorDivide},
+      {"%", Modulo},
+      {"**", Power},
+      {"@", MatMul},
+      {"<", Less},
+      {"<=", LessEqual},
+      {">", Greater},
+      {">=", GreaterEqual},
+      {"==", Equal},
+      {"!=", NotEqual},
   });
   return std::ranges::find(kOperators, symbol, &std::pair<std::string_view, Operator>::first)->second;
 }
@@ -35,7 +47,9 @@ Code code_of(Code::Kind kind, Span span, Codes... args) {
 Code constant_code(Datum value, Span span) { return {.constant = value, .span = span}; }
 
 std::optional<Datum> constant_named(std::string_view name) {
-  if (name == "true" || name == "True" || name == "false" || name == "False") return Datum::of_bool(name.ends_with("rue"));
+  if (name == "true" || name == "True" || name == "false" || name == "False") {
+    return Datum::of_bool(name.ends_with("rue"));
+  }
   if (name == "none" || name == "None") return Datum::none();
   if (name == "unknown") return Datum::unknown("it is left open");
   if (name == "inf") return Datum::of_real(std::numeric_limits<double>::infinity());
@@ -72,7 +86,8 @@ Code ExpressionCompiler::compile(const Syntax& expression) {
     case Kind::Compare: return compile_comparison(expression, /*elementwise=*/false);
     case Kind::Is: return PatternCompiler::compile_is(*this, expression, /*negated=*/false);
     case Kind::Not:
-      return expression[0].is(Kind::Is) ? PatternCompiler::compile_is(*this, expression[0], /*negated=*/true) : compile_each(Code::Kind::Not, expression);
+      return expression[0].is(Kind::Is) ? PatternCompiler::compile_is(*this, expression[0], /*negated=*/true)
+                                        : compile_each(Code::Kind::Not, expression);
     case Kind::And: return compile_each(Code::Kind::And, expression);
     case Kind::Or: return compile_each(Code::Kind::Or, expression);
     case Kind::Coalesce: return compile_each(Code::Kind::Coalesce, expression);
@@ -84,8 +99,10 @@ Code ExpressionCompiler::compile(const Syntax& expression) {
     case Kind::Typed:
       // A line of `rewrite print` works in a test: its constants get random contents.
       if (in_test && expression.size() == 3) return call_function("random", compile(expression[2]));
-      throw Error(span, "a constraint belongs in a pattern", "state a new value's type where it is assigned: `t: f32[1, 8] = ...`");
-    case Kind::Optional: throw Error(span, "`?` belongs in a pattern", "an absent operand is passed on by its name alone");
+      throw Error(span, "a constraint belongs in a pattern",
+                  "state a new value's type where it is assigned: `t: f32[1, 8] = ...`");
+    case Kind::Optional:
+      throw Error(span, "`?` belongs in a pattern", "an absent operand is passed on by its name alone");
     case Kind::Star: throw Error(span, "`*` unpacks a list only among operands or inside another list");
     default: throw Error(span, "this belongs in a pattern, not in an expression");
   }
@@ -100,7 +117,7 @@ Code ExpressionCompiler::compile_each(Code::Kind kind, const Syntax& parent, siz
   return code;
 }
 
-bool ExpressionCompiler::is_global(std::string_view name) {
+bool ExpressionCompiler::is_global(std::string_view name) const {
   const Declaration* declared = library.find(*module, name);
   return constant_named(name) || (declared != nullptr && declared->is(Kind::Param));
 }
@@ -109,17 +126,24 @@ bool ExpressionCompiler::names_op(const Syntax& expression) {
   if (expression.is(Kind::Name)) return is_capitalised(expression.text()) && !constant_named(expression.text());
   const Syntax* first = &expression;
   while (first->is(Kind::Member)) first = &(*first)[0];
-  if (first == &expression || !first->is(Kind::Name) || first->text()[0] == '$' || is_capitalised(first->text())) return false;
+  if (first == &expression || !first->is(Kind::Name) || first->text()[0] == '$' || is_capitalised(first->text())) {
+    return false;
+  }
   if (variables.find(first->text()) != nullptr || is_global(first->text())) return false;
   // `y.shape` with an unknown `y` is a mistyped variable, not an op.
-  return first->text() == "custom" || std::ranges::find(member_names(), expression[1].text(), &NamedMember::name) == member_names().end() ||
+  return first->text() == "custom" ||
+         std::ranges::find(member_names(), expression[1].text(), &NamedMember::name) == member_names().end() ||
          library.try_op(*module, expression) != nullptr;
 }
 
 Code ExpressionCompiler::compile_name(const Syntax& name) {
   const std::string_view text = name.text();
-  if (const Variable* variable = text == "_" ? nullptr : variables.find(text)) return {.kind = Code::Kind::Load, .slot = variable->slot, .span = name.span};
-  if (const Datum* member = expected_enum_ == nullptr ? nullptr : find_attribute(expected_enum_->members, text)) return constant_code(*member, name.span);
+  if (const Variable* variable = text == "_" ? nullptr : variables.find(text)) {
+    return {.kind = Code::Kind::Load, .slot = variable->slot, .span = name.span};
+  }
+  if (const Datum* member = expected_enum_ == nullptr ? nullptr : find_attribute(expected_enum_->members, text)) {
+    return constant_code(*member, name.span);
+  }
   if (const std::optional<Datum> constant = constant_named(text)) return constant_code(*constant, name.span);
   if (is_capitalised(text)) {
     const Datum* member = library.try_op(*module, name) == nullptr ? library.enum_member(*module, text) : nullptr;
@@ -128,7 +152,8 @@ Code ExpressionCompiler::compile_name(const Syntax& name) {
   Declaration* declared = library.find(*module, text);
   if (declared != nullptr && declared->is(Kind::Param)) {
     const Def& param = library.def(*declared);
-    return param.body.is(Code::Kind::Constant) ? constant_code(param.body.constant, name.span) : Code{.kind = Code::Kind::Def, .def = &param, .span = name.span};
+    return param.body.is(Code::Kind::Constant) ? constant_code(param.body.constant, name.span)
+                                               : Code{.kind = Code::Kind::Def, .def = &param, .span = name.span};
   }
   if (text == "_") throw Error(name.span, "`_` matches anything and keeps nothing; give it a name in the pattern");
 
@@ -141,7 +166,8 @@ Code ExpressionCompiler::compile_name(const Syntax& name) {
   known.resize(text.size() > 2 && suggestion(text, known).empty() ? known.size() - kDTypes.size() - 4 : known.size());
   const bool is_function = (declared != nullptr && !declared->module->standard) || function_named(text) != nullptr;
   throw Error(name.span, fmt::format("unknown variable `{}`", text),
-              is_function ? fmt::format("`{0}` is a function; call it as `{0}(...)`", text) : suggestion_or_list(text, known, "variables"));
+              is_function ? fmt::format("`{0}` is a function; call it as `{0}(...)`", text)
+                          : suggestion_or_list(text, known, "variables"));
 }
 
 Code ExpressionCompiler::compile_number(const Syntax& number) {
@@ -149,9 +175,12 @@ Code ExpressionCompiler::compile_number(const Syntax& number) {
   std::erase(digits, '_');
   int64_t integer = 0;
   double real = 0;
-  if (number.is(Kind::Real) && absl::SimpleAtod(digits, &real) && std::isfinite(real)) return constant_code(Datum::of_real(real), number.span);
+  if (number.is(Kind::Real) && absl::SimpleAtod(digits, &real) && std::isfinite(real)) {
+    return constant_code(Datum::of_real(real), number.span);
+  }
   const bool hexadecimal = digits.find_first_of("xX") == 1;
-  if (number.is(Kind::Integer) && (hexadecimal ? absl::SimpleHexAtoi(digits, &integer) : absl::SimpleAtoi(digits, &integer))) {
+  if (number.is(Kind::Integer) &&
+      (hexadecimal ? absl::SimpleHexAtoi(digits, &integer) : absl::SimpleAtoi(digits, &integer))) {
     return constant_code(Datum::of_int(integer), number.span);
   }
   throw Error(number.span, "this number does not fit 64 bits");
@@ -180,7 +209,9 @@ Code ExpressionCompiler::compile_comprehension(const Syntax& comprehension) {
 }
 
 Code ExpressionCompiler::compile_target(const Syntax& names, Nature nature) {
-  if (names.is(Kind::Name)) return {.kind = Code::Kind::Load, .slot = variables.declare(names, nature).slot, .span = names.span};
+  if (names.is(Kind::Name)) {
+    return {.kind = Code::Kind::Load, .slot = variables.declare(names, nature).slot, .span = names.span};
+  }
   if (names.is(Kind::Items) && names.size() == 1) return compile_target(names[0], nature);
   Code parts{.kind = Code::Kind::List, .span = names.span};
   for (const Syntax* part : names.children) parts.args.push_back(compile_target(*part));
@@ -191,7 +222,9 @@ Let ExpressionCompiler::compile_let(const Syntax& let) {
   Code value = compile(let[1]);
   for (const Syntax* name : let[0].children) {
     const Variable* earlier = variables.find(name->text());
-    if (earlier != nullptr && earlier->matched != kNoSlot) throw Error(name->span, fmt::format("the pattern already binds `{}`; choose another name", name->text()));
+    if (earlier != nullptr && earlier->matched != kNoSlot) {
+      throw Error(name->span, fmt::format("the pattern already binds `{}`; choose another name", name->text()));
+    }
   }
   return {compile_target(let[0], nature_of(let[1])), std::move(value)};
 }
@@ -206,7 +239,8 @@ Code ExpressionCompiler::compile_index(const Syntax& index) {
   require_constant(index[0], "", 0);
   Code code = code_of(Code::Kind::Index, index.span, compile(index[0]));
   for (const Syntax* subscript : index.children.subspan(1)) {
-    code.args.push_back(subscript->is(Kind::Slice) ? compile_each(Code::Kind::Slice, *subscript) : compile_dimension(*subscript));
+    code.args.push_back(subscript->is(Kind::Slice) ? compile_each(Code::Kind::Slice, *subscript)
+                                                   : compile_dimension(*subscript));
     if (subscript->is(Kind::Slice)) code.args.back().args.resize(3, constant_code(Datum::none(), subscript->span));
   }
   return code;
@@ -219,14 +253,19 @@ Code ExpressionCompiler::compile_member(const Syntax& access) {
   const auto known = std::ranges::find(member_names(), code.name, &NamedMember::name);
   const Nature base = nature_of(access[0]);
   if (known != member_names().end()) code.member = known->member;
-  if (base == Nature::Attributes || (known != member_names().end() && (base != Nature::Op || code.member == Member::Name))) return code;
+  if (base == Nature::Attributes ||
+      (known != member_names().end() && (base != Nature::Op || code.member == Member::Name))) {
+    return code;
+  }
 
-  std::vector<std::string> names = base == Nature::Op || base == Nature::Any ? library.tag_names() : std::vector<std::string>();
+  std::vector<std::string> names =
+      base == Nature::Op || base == Nature::Any ? library.tag_names() : std::vector<std::string>();
   if (std::ranges::find(names, code.name) != names.end()) return code;
   for (const NamedMember& member : member_names()) {
     if (base != Nature::Op || member.member == Member::Name) names.emplace_back(member.name);
   }
-  throw Error(access[1].span, fmt::format("{} has no `.{}`", base == Nature::Op ? "an op" : "a value", printable(code.name)),
+  throw Error(access[1].span,
+              fmt::format("{} has no `.{}`", base == Nature::Op ? "an op" : "a value", printable(code.name)),
               suggestion_or_list(code.name, names, "members"));
 }
 
@@ -238,7 +277,10 @@ Nature ExpressionCompiler::nature_of(const Syntax& expression) {
       return variable == nullptr ? Nature::Any : variable->nature;
     }
     case Kind::Call: return nature_of(expression[0]) == Nature::Op ? Nature::Value : Nature::Any;
-    case Kind::Member: return expression[1].text() == "attrs" ? Nature::Attributes : expression[1].text() == "op" ? Nature::Op : Nature::Any;
+    case Kind::Member:
+      return expression[1].text() == "attrs" ? Nature::Attributes
+             : expression[1].text() == "op"  ? Nature::Op
+                                             : Nature::Any;
     case Kind::Index:
       if (expression.size() != 2 || nature_of(expression[0]) != Nature::Values) return Nature::Any;
       return expression[1].is(Kind::Slice) ? Nature::Values : Nature::Value;
@@ -249,9 +291,14 @@ Nature ExpressionCompiler::nature_of(const Syntax& expression) {
 void ExpressionCompiler::require_constant(const Syntax& operand, std::string_view symbol, size_t operands) {
   if (nature_of(operand) != Nature::Value || (operands == 0 && operand.is(Kind::Call))) return;
   const std::string op = operands == 0 ? "" : library.op_for_operator(symbol, operands);
-  const std::string by_op = op.empty() ? "use an op to add a node" : fmt::format("`{}({})` adds a node", op, operands == 1 ? "x" : "a, b");
-  throw Error(operand.span, fmt::format("`{}` is not declared const, so it cannot be computed with while rewriting", printable(operand.text())),
-              operand.is(Kind::Name) ? fmt::format("{}; to match only constants, write `{}: const` in the pattern", by_op, operand.text()) : by_op);
+  const std::string by_op =
+      op.empty() ? "use an op to add a node" : fmt::format("`{}({})` adds a node", op, operands == 1 ? "x" : "a, b");
+  throw Error(operand.span,
+              fmt::format("`{}` is not declared const, so it cannot be computed with while rewriting",
+                          printable(operand.text())),
+              operand.is(Kind::Name)
+                  ? fmt::format("{}; to match only constants, write `{}: const` in the pattern", by_op, operand.text())
+                  : by_op);
 }
 
 Code ExpressionCompiler::compile_arithmetic(const Syntax& expression) {
@@ -260,16 +307,21 @@ Code ExpressionCompiler::compile_arithmetic(const Syntax& expression) {
   for (const Syntax* operand : {&expression[0], &expression.back()}) {
     require_constant(*operand, symbol, negates ? 1 : 2);
     if (operand->is(Kind::List) && (symbol == "+" || symbol == "*")) {
-      throw Error(expression[1].span, fmt::format("`{}` on a list literal is ambiguous", symbol),
-                  symbol == "+" ? "write `[*a, *b]` to join lists, or `array(a) + b` to add their elements"
-                                : "write `[x for _ in range(n)]` to repeat, `[*a, *b]` to join, or `array(a) * b` to multiply elements");
+      throw Error(
+          expression[1].span, fmt::format("`{}` on a list literal is ambiguous", symbol),
+          symbol == "+"
+              ? "write `[*a, *b]` to join lists, or `array(a) + b` to add their elements"
+              : "write `[x for _ in range(n)]` to repeat, `[*a, *b]` to join, or `array(a) * b` to multiply elements");
     }
   }
   Code left = compile(expression[0]);
   if (negates && left.is(Code::Kind::Constant) && left.constant.is_number()) {
-    return constant_code(left.constant.is(Datum::Kind::Float) ? Datum::of_real(-left.constant.real) : Datum::of_int(-left.constant.integer), expression.span);
+    return constant_code(left.constant.is(Datum::Kind::Float) ? Datum::of_real(-left.constant.real)
+                                                              : Datum::of_int(-left.constant.integer),
+                         expression.span);
   }
-  Code code = code_of(Code::Kind::Binary, expression.span, std::move(left), negates ? constant_code(Datum::of_int(-1), expression.span) : compile(expression[2]));
+  Code code = code_of(Code::Kind::Binary, expression.span, std::move(left),
+                      negates ? constant_code(Datum::of_int(-1), expression.span) : compile(expression[2]));
   code.op = negates ? Operator::Multiply : operator_for(symbol);
   return code;
 }
@@ -286,9 +338,14 @@ Code ExpressionCompiler::compile_comparison(const Syntax& comparison, bool eleme
       require_constant(comparison[i + 1], symbol, 2);
     }
     Code left = compile(comparison[i - 1]);
-    Code one = code_of(membership ? Code::Kind::In : whole ? Code::Kind::Equal : Code::Kind::Binary, comparison.span, std::move(left), compile(comparison[i + 1]));
+    Code one = code_of(membership ? Code::Kind::In
+                       : whole    ? Code::Kind::Equal
+                                  : Code::Kind::Binary,
+                       comparison.span, std::move(left), compile(comparison[i + 1]));
     if (!membership) one.op = operator_for(symbol);
-    if (symbol.starts_with("not") || (whole && symbol == "!=")) one = code_of(Code::Kind::Not, comparison.span, std::move(one));
+    if (symbol.starts_with("not") || (whole && symbol == "!=")) {
+      one = code_of(Code::Kind::Not, comparison.span, std::move(one));
+    }
     all = i == 1 ? std::move(one) : code_of(Code::Kind::And, comparison.span, std::move(all), std::move(one));
   }
   return all;

@@ -18,16 +18,16 @@ class ExpressionCompiler {
   Let compile_let(const Syntax& let);
   // `like(x, name=...)` is the only place for a name, which then goes to `name`.
   Code compile_type(const Syntax& type, std::optional<Code>& name);
-  Code call_function(std::string_view name, Code argument);
+  static Code call_function(std::string_view name, Code argument);
 
   Nature nature_of(const Syntax& expression);
   // Whether it is a capitalised or dotted name that starts with no variable.
   bool names_op(const Syntax& expression);
   // Whether a name means something without being a variable: `f32`, `none`, a param.
-  bool is_global(std::string_view name);
+  bool is_global(std::string_view name) const;
   // Throws unless some of `ops` takes that many operands, or has that attribute.
   static void check_operand_count(const Syntax& call, std::span<const Op* const> ops, size_t fewest, size_t most);
-  void check_attribute_name(const Syntax& name, std::span<const Op* const> ops);
+  void check_attribute_name(const Syntax& name, std::span<const Op* const> ops) const;
 
   Library& library;
   const Module* module;
@@ -46,7 +46,7 @@ class ExpressionCompiler {
   // expression_compiler.cpp
   Code compile_each(Code::Kind kind, const Syntax& parent, size_t first = 0);
   Code compile_name(const Syntax& name);
-  Code compile_number(const Syntax& number);
+  static Code compile_number(const Syntax& number);
   Code compile_list(const Syntax& list);
   Code compile_comprehension(const Syntax& comprehension);
   Code compile_index(const Syntax& index);
@@ -63,7 +63,8 @@ class ExpressionCompiler {
   Code compile_def(const Syntax& call, Declaration& declaration);
   Code compile_quantized_type(const Syntax& call, DType dtype);
   Code compile_load(const Syntax& call);
-  std::vector<Code> bind_arguments(const Syntax& call, std::span<const Parameter> parameters, const std::function<Code(const Syntax&, size_t)>& compile_argument);
+  std::vector<Code> bind_arguments(const Syntax& call, std::span<const Parameter> parameters,
+                                   const std::function<Code(const Syntax&, size_t)>& compile_argument);
 
   const Enum* expected_enum_ = nullptr;
 };

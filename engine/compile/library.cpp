@@ -30,7 +30,8 @@ op Output(x, name: str = none, index: int = none) [output] -> []
 Source read_source(const std::filesystem::path& path) {
   const InputFile file(path);
   if (file.bytes().size() > limits::kRuleFileBytes) {
-    throw Error(fmt::format("{} is too large for a rule file, which may have {} MiB", printable(path.string()), limits::kRuleFileBytes >> 20));
+    throw Error(fmt::format("{} is too large for a rule file, which may have {} MiB", printable(path.string()),
+                            limits::kRuleFileBytes >> 20));
   }
   return {path.string(), std::string(file.bytes())};
 }
@@ -40,10 +41,13 @@ std::string_view standard_name(std::string_view path) {
   return path.ends_with(kExtension) ? path.substr(0, path.size() - kExtension.size()) : path;
 }
 
-[[noreturn]] void no_standard_file(const StandardLibrary& standard, std::string_view dialect, std::string_view name, std::optional<Span> at) {
+[[noreturn]] void no_standard_file(const StandardLibrary& standard, std::string_view dialect, std::string_view name,
+                                   std::optional<Span> at) {
   std::vector<std::string> known;
   for (const StandardLibrary::File& file : standard.files) {
-    if ((dialect.empty() || file.dialect == dialect) && !file.name.starts_with("ops/")) known.push_back(fmt::format("std/{}", file.name));
+    if ((dialect.empty() || file.dialect == dialect) && !file.name.starts_with("ops/")) {
+      known.push_back(fmt::format("std/{}", file.name));
+    }
   }
   if (known.empty()) fail(at, fmt::format("this program does not have the dialect {}", dialect));
   const std::string path = fmt::format("std/{}", name);
@@ -54,7 +58,8 @@ std::string_view dialect_named(const Syntax& statement, const StandardLibrary& s
   const std::string_view name = statement[0].text();
   if (std::ranges::find(standard.dialects, name) != standard.dialects.end()) return name;
   const std::vector<std::string> known(standard.dialects.begin(), standard.dialects.end());
-  throw Error(statement[0].span, fmt::format("unknown dialect `{}`", name), suggestion_or_list(name, known, "dialects"));
+  throw Error(statement[0].span, fmt::format("unknown dialect `{}`", name),
+              suggestion_or_list(name, known, "dialects"));
 }
 
 }  // namespace
@@ -70,7 +75,8 @@ Library::Library(std::string dialect, const StandardLibrary& standard, std::map<
 const Module& Library::load_file(std::string_view path) {
   const Module& module = load_path(path, nullptr, std::nullopt);
   if (!module.has_section) {
-    throw Error(fmt::format("{} has no section for the dialect {}", printable(path), dialect_), fmt::format("start it with the line `dialect {}`", dialect_));
+    throw Error(fmt::format("{} has no section for the dialect {}", printable(path), dialect_),
+                fmt::format("start it with the line `dialect {}`", dialect_));
   }
   return module;
 }
@@ -83,7 +89,9 @@ const Module& Library::load_text(Source source, Grammar grammar, std::span<const
 }
 
 const Module& Library::load_path(std::string_view path, const Module* importer, std::optional<Span> at) {
-  if (path.starts_with(kStandardPrefix)) return load_standard(importer == nullptr ? dialect_ : importer->dialect, standard_name(path), at);
+  if (path.starts_with(kStandardPrefix)) {
+    return load_standard(importer == nullptr ? dialect_ : importer->dialect, standard_name(path), at);
+  }
   std::filesystem::path file = importer == nullptr ? path : importer->folder / path;
   std::error_code ignored;
   if (importer != nullptr && !file.has_extension() && !is_regular_file(file, ignored)) file += kExtension;
@@ -103,7 +111,8 @@ const Module& Library::load_path(std::string_view path, const Module* importer, 
 }
 
 const Module& Library::load_standard(std::string_view dialect, std::string_view name, std::optional<Span> at) {
-  const auto file = std::ranges::find_if(standard_.files, [&](const auto& f) { return f.dialect == dialect && f.name == name; });
+  const auto file =
+      std::ranges::find_if(standard_.files, [&](const auto& f) { return f.dialect == dialect && f.name == name; });
   if (file == standard_.files.end()) no_standard_file(standard_, dialect, name, at);
   const Module*& loaded = loaded_[fmt::format("std:{}/{}", dialect, name)];
   if (loaded != nullptr) return *loaded;
@@ -136,8 +145,9 @@ void Library::read_module(Module& module) {
     }
   }
   if (last_other != nullptr && !module.has_section) {
-    throw Error((*last_other)[0].span, fmt::format("these rules are for {}, and the file has no section for the model's dialect, {}",
-                                                   (*last_other)[0].text(), module.dialect));
+    throw Error((*last_other)[0].span,
+                fmt::format("these rules are for {}, and the file has no section for the model's dialect, {}",
+                            (*last_other)[0].text(), module.dialect));
   }
   for (const Syntax* statement : module.statements) declare(module, *statement);
 }
@@ -145,9 +155,12 @@ void Library::read_module(Module& module) {
 void Library::declare(Module& module, const Syntax& statement) {
   switch (statement.kind) {
     case Kind::Import: {
-      if (depth_ == limits::kImportDepth) throw Error(statement.span, fmt::format("imports may nest at most {} deep", limits::kImportDepth));
+      if (depth_ == limits::kImportDepth) {
+        throw Error(statement.span, fmt::format("imports may nest at most {} deep", limits::kImportDepth));
+      }
       const Scoped depth(depth_, depth_ + 1);
-      module.imports.push_back(module.imported_by[&statement] = &load_path(string_value(statement[0]), &module, statement[0].span));
+      module.imports.push_back(module.imported_by[&statement] =
+                                   &load_path(string_value(statement[0]), &module, statement[0].span));
       return;
     }
     case Kind::Repeat:
@@ -169,9 +182,11 @@ void Library::declare(Module& module, const Syntax& statement) {
   if (is_capitalised(name.text()) && !statement.is(Kind::Enum) && !statement.is(Kind::Attributes)) {
     throw Error(name.span, "a capitalised name is an op; start this one in lower case");
   }
-  const auto [entry, is_new] = module.declarations.try_emplace(name.text(), &declarations_.emplace_back(Declaration{&statement, &module}));
+  const auto [entry, is_new] =
+      module.declarations.try_emplace(name.text(), &declarations_.emplace_back(Declaration{&statement, &module}));
   if (!is_new) {
-    throw Error(name.span, fmt::format("`{}` is defined twice", name.text()), "the first is at " + entry->second->syntax->span.location().str());
+    throw Error(name.span, fmt::format("`{}` is defined twice", name.text()),
+                "the first is at " + entry->second->syntax->span.location().str());
   }
 }
 
@@ -199,7 +214,8 @@ void Library::require_params_exist() const {
   }
   for (const auto& [name, value] : params_) {
     if (std::ranges::find(known, name) == known.end()) {
-      throw Error(fmt::format("the rules have no param `{}` to set", printable(name)), suggestion_or_list(name, known, "params"));
+      throw Error(fmt::format("the rules have no param `{}` to set", printable(name)),
+                  suggestion_or_list(name, known, "params"));
     }
   }
 }
@@ -220,7 +236,8 @@ std::vector<std::string> dialects_of(std::string_view path, const StandardLibrar
     if (std::ranges::find(dialects, name) == dialects.end()) dialects.emplace_back(name);
   }
   if (dialects.empty()) {
-    throw Error(fmt::format("{} names no dialect", printable(path)), fmt::format("start it with a line such as `dialect {}`", standard.dialects[0]));
+    throw Error(fmt::format("{} names no dialect", printable(path)),
+                fmt::format("start it with a line such as `dialect {}`", standard.dialects[0]));
   }
   return dialects;
 }

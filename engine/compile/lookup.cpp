@@ -47,7 +47,8 @@ std::vector<std::string> Library::names_of(const Module& module, std::initialize
   const std::vector<const Module*> visible = visible_from(module);
   std::vector<std::string> names;
   for (const Declaration& declaration : declarations_) {
-    if (std::ranges::find(kinds, declaration.syntax->kind) != kinds.end() && std::ranges::find(visible, declaration.module) != visible.end()) {
+    if (std::ranges::find(kinds, declaration.syntax->kind) != kinds.end() &&
+        std::ranges::find(visible, declaration.module) != visible.end()) {
       names.emplace_back((*declaration.syntax)[0].text());
     }
   }
@@ -64,7 +65,9 @@ std::string Library::op_spelling(const Module& module, const Syntax& name) {
     spelling.erase(0, prefix.size() + 1);
   }
   if (dialect == dialect_ || spelling.starts_with(kCustomPrefix)) return spelling;
-  if (dialect != module.dialect && !preludes_.contains(dialect)) preludes_[dialect] = &load_standard(dialect, "ops", name.span);
+  if (dialect != module.dialect && !preludes_.contains(dialect)) {
+    preludes_[dialect] = &load_standard(dialect, "ops", name.span);
+  }
   return dialect + "." + spelling;
 }
 
@@ -82,7 +85,9 @@ const Op& Library::op(const Module& module, const Syntax& name) {
   const std::string spelling = op_spelling(module, name);
   std::string hint = suggestion(spelling, op_names());
   if (spelling.size() <= 2) hint = "a capitalised name is an op; variables start in lower case";
-  if (hint.empty()) hint = fmt::format("a custom op is written `custom.{}`", printable(spelling.substr(spelling.rfind('.') + 1)));
+  if (hint.empty()) {
+    hint = fmt::format("a custom op is written `custom.{}`", printable(spelling.substr(spelling.rfind('.') + 1)));
+  }
   throw Error(name.span, fmt::format("{} has no op `{}`", module.dialect, printable(dotted(name))), hint);
 }
 
@@ -104,8 +109,8 @@ std::string Library::op_for_operator(std::string_view symbol, size_t operands) c
   const std::function<bool(const Syntax&)> is_it = [&](const Syntax& value) {
     if (value.is(Kind::Call)) return value.size() > 1 && is_it(value[1]) && value.size() > 2;
     if (operands == 1) return value.is(Kind::Negate) && value[0].is(Kind::Name);
-    return (value.is(Kind::Binary) || value.is(Kind::Compare)) && value[1].text() == symbol && value[0].is(Kind::Name) &&
-           value[2].is(Kind::Name) && value[0].text() != value[2].text();
+    return (value.is(Kind::Binary) || value.is(Kind::Compare)) && value[1].text() == symbol &&
+           value[0].is(Kind::Name) && value[2].is(Kind::Name) && value[0].text() != value[2].text();
   };
   for (const OpEntry& entry : op_entries_) {
     const Syntax* value = entry.syntax->find(Kind::Default);
@@ -129,8 +134,11 @@ std::vector<std::string> Library::tag_names() const {
 std::vector<std::string> Library::attribute_names() const {
   std::set<std::string_view> names;
   const auto add_from = [&](const Syntax& statement) {
-    const Syntax* parameters = statement.is(Kind::Op) || statement.is(Kind::Attributes) ? statement.find(Kind::Parameters) : nullptr;
-    for (size_t i = 0; parameters != nullptr && i < parameters->size(); ++i) names.insert((*parameters)[i].find(Kind::Name)->text());
+    const Syntax* parameters =
+        statement.is(Kind::Op) || statement.is(Kind::Attributes) ? statement.find(Kind::Parameters) : nullptr;
+    for (size_t i = 0; parameters != nullptr && i < parameters->size(); ++i) {
+      names.insert((*parameters)[i].find(Kind::Name)->text());
+    }
   };
   for (const Declaration& declaration : declarations_) add_from(*declaration.syntax);
   for (const OpEntry& entry : op_entries_) add_from(*entry.syntax);

@@ -26,15 +26,21 @@ const Syntax* clause(const Syntax& parent, Kind kind) {
 }
 
 // `axis(rank)` or `axes(rank)`
-bool is_axis_type(const Syntax& type) { return type.is(Kind::Call) && type.size() == 2 && (type[0].is_name("axis") || type[0].is_name("axes")); }
+bool is_axis_type(const Syntax& type) {
+  return type.is(Kind::Call) && type.size() == 2 && (type[0].is_name("axis") || type[0].is_name("axes"));
+}
 
 class OpCompiler {
  public:
-  OpCompiler(Library& library, const Module& module) : library_(library), module_(module), compiler_(library, module) { compiler_.may_make_ops = false; }
+  OpCompiler(Library& library, const Module& module) : library_(library), module_(module), compiler_(library, module) {
+    compiler_.may_make_ops = false;
+  }
 
   OpDefinition compile(const Syntax& statement) {
     for (const Syntax* parameter : statement[1].children) sort_parameter(*parameter, module_, false);
-    for (const std::string_view name : {"count", "results", "result"}) compiler_.variables.visible.push_back({name, compiler_.variables.temporary()});
+    for (const std::string_view name : {"count", "results", "result"}) {
+      compiler_.variables.visible.push_back({name, compiler_.variables.temporary()});
+    }
     for (const Syntax* operand : operands_) compiler_.variables.declare_once(*operand->find(Kind::Name));
     for (const AttributeSyntax& attribute : attributes_) {
       compiler_.variables.visible.push_back({attribute.name->text(), compiler_.variables.temporary()});
@@ -45,7 +51,8 @@ class OpCompiler {
     for (const Syntax* part : statement.children) {
       if (part->is(Kind::Let)) definition_.lets.push_back(compiler_.compile_let(*part));
       if (part->is(Kind::Where)) {
-        const std::string message = part->size() > 1 ? string_value((*part)[1]) : fmt::format("it needs `{}`", (*part)[0].text());
+        const std::string message =
+            part->size() > 1 ? string_value((*part)[1]) : fmt::format("it needs `{}`", (*part)[0].text());
         definition_.requirements.push_back({compiler_.compile((*part)[0]), library_.arena.text(printable(message))});
       }
     }
@@ -68,37 +75,52 @@ class OpCompiler {
       if (element) element->is_list = true;
       return element;
     }
-    constexpr auto kNames = std::to_array<std::string_view>({"any", "bool", "int", "int32", "float", "str", "dtype", "graph"});
+    constexpr auto kNames =
+        std::to_array<std::string_view>({"any", "bool", "int", "int32", "float", "str", "dtype", "graph"});
     const auto* named = std::ranges::find(kNames, type.text());
-    if (named != kNames.end() && (surely_attribute || *named != "bool")) return AttributeType{static_cast<Element>(named - kNames.begin())};
+    if (named != kNames.end() && (surely_attribute || *named != "bool")) {
+      return AttributeType{static_cast<Element>(named - kNames.begin())};
+    }
     Declaration* declared = library_.find(module, type.text());
-    if (declared != nullptr && declared->is(Kind::Enum)) return AttributeType{Element::Enum, false, &library_.enumeration(*declared)};
+    if (declared != nullptr && declared->is(Kind::Enum)) {
+      return AttributeType{Element::Enum, false, &library_.enumeration(*declared)};
+    }
     if (!surely_attribute) return std::nullopt;
     std::vector<std::string> known = library_.names_of(module, {Kind::Enum});
     known.insert(known.begin(), kNames.begin(), kNames.end());
-    throw Error(type.span, fmt::format("unknown attribute type `{}`", printable(type.text())), suggestion_or_list(type.text(), known, "types"));
+    throw Error(type.span, fmt::format("unknown attribute type `{}`", printable(type.text())),
+                suggestion_or_list(type.text(), known, "types"));
   }
 
   // A parameter is an attribute if it has a default or an attribute's type, or follows one.
   void sort_parameter(const Syntax& parameter, const Module& module, bool in_group) {
     const Syntax& name = *parameter.find(Kind::Name);
     if (parameter[0].text() == "**") return add_group(name, in_group);
-    AttributeSyntax added{&name, &module, clause(parameter, Kind::Annotation), clause(parameter, Kind::Default),
-                          clause(parameter, Kind::Derived), clause(parameter, Kind::When)};
+    AttributeSyntax added{&name,
+                          &module,
+                          clause(parameter, Kind::Annotation),
+                          clause(parameter, Kind::Default),
+                          clause(parameter, Kind::Derived),
+                          clause(parameter, Kind::When)};
     const bool surely_operand = parameter[0].is(Kind::Token) || parameter.find(Kind::Optional) != nullptr;
-    if (surely_operand && (in_group || !attributes_.empty())) throw Error(parameter.span, "operands come before attributes");
+    if (surely_operand && (in_group || !attributes_.empty())) {
+      throw Error(parameter.span, "operands come before attributes");
+    }
     if (surely_operand || (!in_group && attributes_.empty() && added.fallback == nullptr && added.derived == nullptr &&
                            (added.type == nullptr || !attribute_type(*added.type, module, false)))) {
       operands_.push_back(&parameter);
       return;
     }
-    const auto earlier = std::ranges::find(attributes_, name.text(), [](const AttributeSyntax& a) { return a.name->text(); });
+    const auto earlier =
+        std::ranges::find(attributes_, name.text(), [](const AttributeSyntax& a) { return a.name->text(); });
     if (earlier == attributes_.end()) {
       attributes_.push_back(added);
       return;
     }
     // Restated bare, it loses its default and so becomes required.
-    if (added.fallback == nullptr && (added.when != nullptr || added.type != nullptr)) added.fallback = earlier->fallback;
+    if (added.fallback == nullptr && (added.when != nullptr || added.type != nullptr)) {
+      added.fallback = earlier->fallback;
+    }
     if (added.type == nullptr) std::tie(added.type, added.module) = std::tie(earlier->type, earlier->module);
     *earlier = added;
   }
@@ -110,7 +132,8 @@ class OpCompiler {
     }
     const Declaration* group = in_group ? nullptr : library_.find(module_, name.text());
     if (group == nullptr || !group->is(Kind::Attributes)) {
-      throw Error(name.span, fmt::format("unknown group of attributes `{}`", name.text()), suggestion(name.text(), library_.names_of(module_, {Kind::Attributes})));
+      throw Error(name.span, fmt::format("unknown group of attributes `{}`", name.text()),
+                  suggestion(name.text(), library_.names_of(module_, {Kind::Attributes})));
     }
     for (const Syntax* parameter : (*group->syntax)[1].children) sort_parameter(*parameter, *group->module, true);
   }
@@ -126,8 +149,11 @@ class OpCompiler {
   }
 
   OperandDefinition compile_operand(const Syntax& parameter) {
-    OperandDefinition operand{parameter.find(Kind::Name)->text(), parameter.find(Kind::Optional) != nullptr, parameter[0].is(Kind::Token)};
-    if (operand.variadic && definition_.most_operands() == SIZE_MAX) throw Error(parameter.span, "an op has at most one list of operands");
+    OperandDefinition operand{parameter.find(Kind::Name)->text(), parameter.find(Kind::Optional) != nullptr,
+                              parameter[0].is(Kind::Token)};
+    if (operand.variadic && definition_.most_operands() == SIZE_MAX) {
+      throw Error(parameter.span, "an op has at most one list of operands");
+    }
     if (const Syntax* type = clause(parameter, Kind::Annotation)) add_operand_types(*type, operand);
     operand.fallback = optional_code(clause(parameter, Kind::Default));
     return operand;
@@ -135,16 +161,24 @@ class OpCompiler {
 
   AttributeDefinition compile_attribute(const AttributeSyntax& syntax) {
     AttributeDefinition attribute{syntax.name->text()};
-    if (syntax.type != nullptr) attribute.type = attribute_type(*syntax.type, *syntax.module, true).value_or(AttributeType());
-    if (syntax.type != nullptr && is_axis_type(*syntax.type)) attribute.axis_rank = compiler_.compile((*syntax.type)[1]);
+    if (syntax.type != nullptr) {
+      attribute.type = attribute_type(*syntax.type, *syntax.module, true).value_or(AttributeType());
+    }
+    if (syntax.type != nullptr && is_axis_type(*syntax.type)) {
+      attribute.axis_rank = compiler_.compile((*syntax.type)[1]);
+    }
     if (syntax.derived != nullptr) {
       attribute.derived = compiler_.compile(*syntax.derived);
       std::vector<std::string_view> names;
       collect_names(*syntax.derived, names);
-      attribute.restates_results = std::ranges::any_of(names, [](std::string_view name) { return name.starts_with("result"); });
+      attribute.restates_results =
+          std::ranges::any_of(names, [](std::string_view name) { return name.starts_with("result"); });
     } else if (syntax.fallback != nullptr) {
-      const Datum* member = attribute.type.enumeration == nullptr ? nullptr : find_attribute(attribute.type.enumeration->members, syntax.fallback->text());
-      attribute.default_value = member != nullptr ? constant_code(*member, syntax.fallback->span) : compiler_.compile(*syntax.fallback);
+      const Datum* member = attribute.type.enumeration == nullptr
+                                ? nullptr
+                                : find_attribute(attribute.type.enumeration->members, syntax.fallback->text());
+      attribute.default_value =
+          member != nullptr ? constant_code(*member, syntax.fallback->span) : compiler_.compile(*syntax.fallback);
     }
     attribute.when = optional_code(syntax.when);
     return attribute;
@@ -155,7 +189,9 @@ class OpCompiler {
     for (const Syntax* option : options.children) {
       if (option->is(Kind::Keyword)) {
         const Syntax& name = (*option)[0];
-        if (!name.is_name("version") && !name.is_name("usually")) throw Error(name.span, "an op's options with a value are `version=` and `usually=`");
+        if (!name.is_name("version") && !name.is_name("usually")) {
+          throw Error(name.span, "an op's options with a value are `version=` and `usually=`");
+        }
         (name.is_name("version") ? definition_.version : definition_.usual_type) = compiler_.compile((*option)[1]);
       } else if (!module_.standard && std::ranges::find(traits, option->text()) == traits.end()) {
         const std::string hint = suggestion(option->text(), traits);
@@ -174,6 +210,8 @@ class OpCompiler {
 
 }  // namespace
 
-OpDefinition compile_op(Library& library, const Module& module, const Syntax& statement) { return OpCompiler(library, module).compile(statement); }
+OpDefinition compile_op(Library& library, const Module& module, const Syntax& statement) {
+  return OpCompiler(library, module).compile(statement);
+}
 
 }  // namespace rw

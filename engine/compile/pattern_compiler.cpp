@@ -38,15 +38,19 @@ bool may_be_absent(const Syntax& pattern) {
 
 const Syntax& target_name(const Syntax& target) {
   if (target.is(Kind::Star) || target.is(Kind::Typed)) return target_name(target[0]);
-  if (!target.is(Kind::Name)) throw Error(target.span, "only names can stand before `=`", "to compare, write `==` in a `where`");
-  return target;
+  if (!target.is(Kind::Name)) {
+    throw Error(target.span, "only names can stand before `=`", "to compare, write `==` in a `where`");
+  }
+  return target;  // NOLINT(bugprone-return-const-ref-from-parameter): syntax lives in its tree
 }
 
 Step& PatternCompiler::emit(Do kind, const Syntax& at, Slot in, Slot out) {
   return plan_.steps.emplace_back(Step{.kind = kind, .in = in, .out = out, .span = at.span});
 }
 
-Slot PatternCompiler::produce(Do kind, const Syntax& at, Slot in) { return emit(kind, at, in, variables_.temporary()).out; }
+Slot PatternCompiler::produce(Do kind, const Syntax& at, Slot in) {
+  return emit(kind, at, in, variables_.temporary()).out;
+}
 
 // Makes the step at `jump` jump to the next one to be emitted.
 void PatternCompiler::land(size_t jump) { plan_.steps[jump].jump = static_cast<int32_t>(plan_.steps.size() - jump); }
@@ -55,7 +59,9 @@ void PatternCompiler::compile_named(const Syntax& statement) {
   std::vector<std::string_view> names;
   collect_names(statement.back(), names);
   for (const Syntax* parameter : statement[1].children) {
-    if (std::ranges::find(names, parameter->text()) == names.end()) throw Error(parameter->span, fmt::format("the pattern never binds `{}`", parameter->text()));
+    if (std::ranges::find(names, parameter->text()) == names.end()) {
+      throw Error(parameter->span, fmt::format("the pattern never binds `{}`", parameter->text()));
+    }
   }
   pattern(statement.back(), {.slot = plan_.subject});
   emit(Do::Return, statement);
@@ -63,7 +69,10 @@ void PatternCompiler::compile_named(const Syntax& statement) {
 }
 
 Code PatternCompiler::compile_is(ExpressionCompiler& expressions, const Syntax& is, bool negated) {
-  Code code{.kind = Code::Kind::Is, .negated = negated != (is[1].text() != "is"), .args = {expressions.compile(is[0])}, .span = is.span};
+  Code code{.kind = Code::Kind::Is,
+            .negated = negated != (is[1].text() != "is"),
+            .args = {expressions.compile(is[0])},
+            .span = is.span};
   const size_t outer = expressions.variables.visible.size();
   Plan& plan = expressions.library.plans.emplace_back();
   plan.subject = expressions.variables.temporary();
@@ -77,7 +86,8 @@ Code PatternCompiler::compile_is(ExpressionCompiler& expressions, const Syntax& 
 }
 
 bool PatternCompiler::is_variable(const Syntax& syntax) {
-  return syntax.is(Kind::Name) && !is_capitalised(syntax.text()) && (variables_.find(syntax.text()) != nullptr || !expressions_.is_global(syntax.text()));
+  return syntax.is(Kind::Name) && !is_capitalised(syntax.text()) &&
+         (variables_.find(syntax.text()) != nullptr || !expressions_.is_global(syntax.text()));
 }
 
 Slot PatternCompiler::variable(const Syntax& name, Nature nature) {
@@ -114,11 +124,14 @@ void PatternCompiler::pattern(const Syntax& syntax, const Subject& subject) {
     case Kind::DoubleStar:
     case Kind::Keyword: throw Error(syntax.span, "this can stand only among an op's arguments");
     case Kind::Member:
-      if (expressions_.names_op(syntax) && subject.attribute.empty()) throw Error(syntax.span, "an op needs its operands", "write `(*_)` after it to match any");
+      if (expressions_.names_op(syntax) && subject.attribute.empty()) {
+        throw Error(syntax.span, "an op needs its operands", "write `(*_)` after it to match any");
+      }
       return literal(syntax, subject);
     case Kind::List: {
       const std::function<bool(const Syntax*)> binds = [&](const Syntax* item) {
-        return is_star(item) || is_variable(*item) || item->is(Kind::Bind) || item->is(Kind::Alternative) || item->is(Kind::Typed) ||
+        return is_star(item) || is_variable(*item) || item->is(Kind::Bind) || item->is(Kind::Alternative) ||
+               item->is(Kind::Typed) ||
                (item->is(Kind::Call) && (is_op_pattern((*item)[0]) || (*item)[0].is_name("approx"))) ||
                (item->is(Kind::List) && std::ranges::any_of(item->children, binds));
       };
@@ -147,10 +160,13 @@ void PatternCompiler::name(const Syntax& syntax, const Subject& subject) {
 void PatternCompiler::literal(const Syntax& syntax, const Subject& subject, Do kind) {
   std::vector<std::string_view> names;
   collect_names(syntax, names);
-  const bool waits = branching_ == 0 && std::ranges::any_of(names, [&](std::string_view n) { return pattern_names_.contains(n) && !is_bound(n); });
+  const bool waits = branching_ == 0 && std::ranges::any_of(names, [&](std::string_view n) {
+                       return pattern_names_.contains(n) && !is_bound(n);
+                     });
   const auto compare = [=, this, &syntax, ops = std::vector(subject.ops.begin(), subject.ops.end())] {
     const Scoped no_ops(expressions_.may_make_ops, false);
-    const Code& code = expressions_.library.codes.emplace_back(expressions_.compile_attribute(syntax, ops, subject.attribute));
+    const Code& code =
+        expressions_.library.codes.emplace_back(expressions_.compile_attribute(syntax, ops, subject.attribute));
     Step& step = emit(kind, syntax, subject.slot);
     step.code = &code;
     if (!subject.attribute.empty()) step.names = {subject.attribute};
@@ -159,7 +175,8 @@ void PatternCompiler::literal(const Syntax& syntax, const Subject& subject, Do k
   deferred_.emplace_back(compare);
 }
 
-void PatternCompiler::either(const Syntax& at, const std::function<void()>& first, const std::function<void()>& second) {
+void PatternCompiler::either(const Syntax& at, const std::function<void()>& first,
+                             const std::function<void()>& second) {
   const Scoped branching(branching_, branching_ + 1);
   const std::set<Slot> before = bound_;
   const size_t choice = plan_.steps.size();
@@ -206,7 +223,9 @@ Slot PatternCompiler::member(const Syntax& at, Slot value, Member which, std::st
 }
 
 void PatternCompiler::type(const Syntax& syntax, Slot value) {
-  const auto part = [&](Member which, std::string_view name) { return Subject{member(syntax, value, which, name), Nature::Any, false, {}, name}; };
+  const auto part = [&](Member which, std::string_view name) {
+    return Subject{member(syntax, value, which, name), Nature::Any, false, {}, name};
+  };
   const auto shape = [&](std::span<const Syntax* const> dimensions) {
     Subject list = part(Member::Shape, "shape");
     list.slot = produce(Do::AsList, syntax, list.slot);
@@ -214,7 +233,9 @@ void PatternCompiler::type(const Syntax& syntax, Slot value) {
     sequence(syntax, dimensions, list);
   };
   if (syntax.is_name("_")) return;
-  if (syntax.is(Kind::Alternative)) return either(syntax, [&] { type(syntax[0], value); }, [&] { type(syntax[1], value); });
+  if (syntax.is(Kind::Alternative)) {
+    return either(syntax, [&] { type(syntax[0], value); }, [&] { type(syntax[1], value); });
+  }
   if (syntax.is(Kind::List)) return shape(syntax.children);
   if (syntax.is(Kind::Index)) {
     type(syntax[0], value);
@@ -226,10 +247,12 @@ void PatternCompiler::type(const Syntax& syntax, Slot value) {
     Step& is_quantized = emit(Do::Equals, syntax, member(syntax, value, Member::Quantized, "quantized"));
     is_quantized.code = &yes;
     is_quantized.names = {"quantized"};
-    constexpr std::array<std::pair<std::string_view, Member>, 3> kParts = {{{"scale", Member::Scale}, {"zero_point", Member::ZeroPoint}, {"axis", Member::Axis}}};
+    constexpr std::array<std::pair<std::string_view, Member>, 3> kParts = {
+        {{"scale", Member::Scale}, {"zero_point", Member::ZeroPoint}, {"axis", Member::Axis}}};
     for (size_t i = 1; i < syntax.size(); ++i) {
       const bool named = syntax[i].is(Kind::Keyword);
-      const auto* found = named ? std::ranges::find(kParts, syntax[i][0].text(), [](const auto& p) { return p.first; }) : kParts.begin() + std::min(i - 1, kParts.size());
+      const auto* found = named ? std::ranges::find(kParts, syntax[i][0].text(), [](const auto& p) { return p.first; })
+                                : kParts.begin() + std::min(i - 1, kParts.size());
       if (found == kParts.end()) throw Error(syntax[i].span, "a quantized type takes `scale`, `zero_point` and `axis`");
       pattern(named ? syntax[i][1] : syntax[i], part(found->second, found->first));
     }
@@ -239,19 +262,23 @@ void PatternCompiler::type(const Syntax& syntax, Slot value) {
     std::vector<std::string> known = {"const"};
     for (const DTypeInfo& dtype : std::span(kDTypes).subspan(1)) known.emplace_back(dtype.name);
     const std::string near = suggestion(syntax.text(), known);
-    throw Error(syntax.span, fmt::format("unknown element type `{}`", syntax.text()), near.empty() ? "types are written f32, f16, i8, u8, i32, i64, bool and so on" : near);
+    throw Error(syntax.span, fmt::format("unknown element type `{}`", syntax.text()),
+                near.empty() ? "types are written f32, f16, i8, u8, i32, i64, bool and so on" : near);
   }
   literal(syntax, syntax.is(Kind::Call) ? part(Member::Type, "type") : part(Member::DType, "dtype"));
 }
 
 bool PatternCompiler::is_op_pattern(const Syntax& callee) {
-  return callee.is(Kind::Alternative) || callee.is(Kind::Optional) || (callee.is(Kind::Name) && callee.text()[0] == '$') || expressions_.names_op(callee);
+  return callee.is(Kind::Alternative) || callee.is(Kind::Optional) ||
+         (callee.is(Kind::Name) && callee.text()[0] == '$') || expressions_.names_op(callee);
 }
 
 std::vector<const Op*> PatternCompiler::ops_of(const Syntax& callee) {
   if (callee.is(Kind::Name) && callee.text()[0] == '$') return op_choices_[callee.text()];
   if (expressions_.names_op(callee)) return {&expressions_.library.op(*expressions_.module, callee)};
-  if (!callee.is(Kind::Alternative) || callee.text().find('$') != std::string_view::npos) throw Error(callee.span, "expected an op, or ops joined by `|`");
+  if (!callee.is(Kind::Alternative) || callee.text().find('$') != std::string_view::npos) {
+    throw Error(callee.span, "expected an op, or ops joined by `|`");
+  }
   std::vector<const Op*> ops = ops_of(callee[0]);
   std::ranges::copy(ops_of(callee[1]), std::back_inserter(ops));
   return ops;
@@ -260,7 +287,9 @@ std::vector<const Op*> PatternCompiler::ops_of(const Syntax& callee) {
 void PatternCompiler::call(const Syntax& syntax, const Subject& subject) {
   const Syntax& callee = syntax[0];
   if (callee.is(Kind::Optional)) {
-    if (syntax.size() < 2 || !is_operand(&syntax[1]) || is_star(&syntax[1])) throw Error(syntax.span, "an optional op needs a first operand to stand in for it");
+    if (syntax.size() < 2 || !is_operand(&syntax[1]) || is_star(&syntax[1])) {
+      throw Error(syntax.span, "an optional op needs a first operand to stand in for it");
+    }
     return either(syntax, [&] { op(syntax, callee[0], subject); }, [&] { pattern(syntax[1], subject); });
   }
   if (is_op_pattern(callee)) return op(syntax, callee, subject);
@@ -268,7 +297,8 @@ void PatternCompiler::call(const Syntax& syntax, const Subject& subject) {
     if (syntax.size() != 2 || !is_operand(&syntax[1])) throw Error(syntax.span, "`approx` takes one number or list");
     return literal(syntax[1], subject, Do::Approximates);
   }
-  Declaration* declared = callee.is(Kind::Name) ? expressions_.library.find(*expressions_.module, callee.text()) : nullptr;
+  Declaration* declared =
+      callee.is(Kind::Name) ? expressions_.library.find(*expressions_.module, callee.text()) : nullptr;
   if (declared != nullptr && declared->is(Kind::Pattern)) return named_pattern(syntax, *declared, subject);
   literal(syntax, subject);
 }
@@ -278,7 +308,8 @@ void PatternCompiler::named_pattern(const Syntax& syntax, Declaration& declarati
   constexpr int kAssumedDepth = 4;
   const Plan& callee = expressions_.library.pattern(declaration);
   if (syntax.size() - 1 != callee.parameter_count) {
-    throw Error(syntax.span, fmt::format("`{}` takes {}, not {}", syntax[0].text(), counted(callee.parameter_count, "argument"), syntax.size() - 1));
+    throw Error(syntax.span, fmt::format("`{}` takes {}, not {}", syntax[0].text(),
+                                         counted(callee.parameter_count, "argument"), syntax.size() - 1));
   }
   const Slot first = variables_.frame_size();
   emit(Do::Call, syntax, subject.slot, first).callee = &callee;
@@ -288,7 +319,9 @@ void PatternCompiler::named_pattern(const Syntax& syntax, Declaration& declarati
   for (Slot i = 0; i < callee.parameter_count; ++i) {
     const Syntax& argument = syntax[i + 1];
     const bool is_member = argument.is(Kind::Name) && expressions_.names_op(argument);
-    pattern(argument, {.slot = first + i, .nature = Nature::Any, .attribute = is_member ? (*declaration.syntax)[1][i].text() : ""});
+    pattern(
+        argument,
+        {.slot = first + i, .nature = Nature::Any, .attribute = is_member ? (*declaration.syntax)[1][i].text() : ""});
   }
 }
 
@@ -316,13 +349,17 @@ void PatternCompiler::attributes(const Syntax& syntax, std::span<const Op* const
   const Syntax* others = nullptr;
   for (const Syntax* argument : syntax.children.subspan(1)) {
     if (argument->is(Kind::DoubleStar)) {
-      if (others != nullptr || !is_variable((*argument)[0])) throw Error(argument->span, "an op takes one `**name` or `**_`");
+      if (others != nullptr || !is_variable((*argument)[0])) {
+        throw Error(argument->span, "an op takes one `**name` or `**_`");
+      }
       others = &(*argument)[0];
     }
     if (!argument->is(Kind::Keyword)) continue;
     const std::string_view attribute = (*argument)[0].text();
     expressions_.check_attribute_name((*argument)[0], ops);
-    if (std::ranges::find(named, attribute) != named.end()) throw Error(argument->span, fmt::format("`{}` is named twice", attribute));
+    if (std::ranges::find(named, attribute) != named.end()) {
+      throw Error(argument->span, fmt::format("`{}` is named twice", attribute));
+    }
     named.push_back(attribute);
     const Slot value = produce(Do::Attribute, *argument, node);
     plan_.steps.back().names = {attribute};
@@ -337,8 +374,11 @@ void PatternCompiler::attributes(const Syntax& syntax, std::span<const Op* const
   }
 }
 
-void PatternCompiler::operands(const Syntax& syntax, std::span<const Syntax* const> items, std::span<const Op* const> ops, Slot node) {
-  const bool may_commute = items.size() > 1 && (ops.empty() || std::ranges::any_of(ops, [](const Op* op) { return op->is(Trait::Commutative); }));
+void PatternCompiler::operands(const Syntax& syntax, std::span<const Syntax* const> items,
+                               std::span<const Op* const> ops, Slot node) {
+  const bool may_commute =
+      items.size() > 1 &&
+      (ops.empty() || std::ranges::any_of(ops, [](const Op* op) { return op->is(Trait::Commutative); }));
   const Slot order = may_commute ? produce(Do::Commute, syntax, node) : kNoSlot;
   if (std::ranges::any_of(items, is_star)) {
     if (items.size() == 1 && (*items[0])[0].is_name("_")) return;
@@ -350,7 +390,10 @@ void PatternCompiler::operands(const Syntax& syntax, std::span<const Syntax* con
   for (const bool literals : {false, true}) {
     for (size_t i = 0; i < items.size(); ++i) {
       const Syntax& item = *items[i];
-      if (literals != (item.is(Kind::Integer) || item.is(Kind::Real) || item.is(Kind::Negate) || (item.is(Kind::Call) && item[0].is_name("approx")))) continue;
+      if (literals != (item.is(Kind::Integer) || item.is(Kind::Real) || item.is(Kind::Negate) ||
+                       (item.is(Kind::Call) && item[0].is_name("approx")))) {
+        continue;
+      }
       const Slot operand = produce(Do::Operand, item, node);
       Step& step = plan_.steps.back();
       step.other = order;
@@ -366,7 +409,9 @@ void PatternCompiler::sequence(const Syntax& at, std::span<const Syntax* const> 
   Step& length = emit(Do::Length, at, list.slot);
   std::tie(length.low, length.high) = length_bounds(items);
   const auto front = static_cast<int32_t>(std::ranges::find_if(items, is_star) - items.begin());
-  const auto back = front == std::ssize(items) ? 0 : static_cast<int32_t>(std::find_if(items.rbegin(), items.rend(), is_star) - items.rbegin());
+  const auto back = front == std::ssize(items)
+                        ? 0
+                        : static_cast<int32_t>(std::find_if(items.rbegin(), items.rend(), is_star) - items.rbegin());
   if (back > 0) length.low = static_cast<int32_t>(std::ranges::count_if(items, std::not_fn(is_star)));
   const auto with_slot = [&](Slot slot) {
     Subject part = list;
@@ -399,23 +444,31 @@ void PatternCompiler::sequence(const Syntax& at, std::span<const Syntax* const> 
 void PatternCompiler::rest_of_list(const Syntax& star, const Subject& list) {
   const Syntax& inner = star[0];
   if (inner.is(Kind::List) && inner.size() == 1 && inner[0].is(Kind::Comprehension)) return loop(inner[0], list);
-  if (inner.is(Kind::Typed)) throw Error(inner.span, "a constraint applies to one value", "write it for each: `*[x: const for x in xs]`");
+  if (inner.is(Kind::Typed)) {
+    throw Error(inner.span, "a constraint applies to one value", "write it for each: `*[x: const for x in xs]`");
+  }
   Subject whole = list;
   whole.nature = list.nature == Nature::Value ? Nature::Values : Nature::Any;
   pattern(inner, whole);
 }
 
 void PatternCompiler::loop(const Syntax& comprehension, const Subject& list) {
-  if (comprehension.size() != 2 || comprehension[1].size() != 2) throw Error(comprehension.span, "a pattern takes one `for`, and no `if`", "put conditions in `where`");
+  if (comprehension.size() != 2 || comprehension[1].size() != 2) {
+    throw Error(comprehension.span, "a pattern takes one `for`, and no `if`", "put conditions in `where`");
+  }
   const Syntax& items = comprehension[1][0];
   const Syntax& source = comprehension[1][1];
-  const std::span<const Syntax* const> lists = source.is(Kind::Call) && source[0].is_name("zip") ? source.children.subspan(1) : comprehension[1].children.subspan(1);
-  if (lists.size() != items.size() || !std::ranges::all_of(lists, [&](const Syntax* name) { return is_variable(*name); })) {
+  const std::span<const Syntax* const> lists = source.is(Kind::Call) && source[0].is_name("zip")
+                                                   ? source.children.subspan(1)
+                                                   : comprehension[1].children.subspan(1);
+  if (lists.size() != items.size() ||
+      !std::ranges::all_of(lists, [&](const Syntax* name) { return is_variable(*name); })) {
     throw Error(comprehension[1].span, "in a pattern, write `for x in xs` or `for x, w in zip(xs, ws)`");
   }
 
   // If another statement makes the list, it runs on the first item. The others are then known, not searched for.
-  MatchStatement* maker = branching_ == 0 && variables_.find(lists[0]->text()) == nullptr ? statement_making(lists[0]->text()) : nullptr;
+  MatchStatement* maker =
+      branching_ == 0 && variables_.find(lists[0]->text()) == nullptr ? statement_making(lists[0]->text()) : nullptr;
   if (maker != nullptr && (maker->targets.size() != 1 || !maker->unpacks())) maker = nullptr;
   if (maker != nullptr) {
     Step& not_empty = emit(Do::Length, comprehension, list.slot);
@@ -443,9 +496,12 @@ void PatternCompiler::loop(const Syntax& comprehension, const Subject& list) {
     pattern(comprehension[0], item);
     bound_ = before;  // the list may be empty
     for (size_t i = 0; i < loop.size(); ++i) {
-      if (variables_.visible[outer + i].nature != Nature::Value) variables_.find(lists[i]->text())->nature = Nature::Any;
+      if (variables_.visible[outer + i].nature != Nature::Value) {
+        variables_.find(lists[i]->text())->nature = Nature::Any;
+      }
     }
-    variables_.visible.erase(variables_.visible.begin() + static_cast<ptrdiff_t>(outer), variables_.visible.begin() + static_cast<ptrdiff_t>(outer + loop.size()));
+    variables_.visible.erase(variables_.visible.begin() + static_cast<ptrdiff_t>(outer),
+                             variables_.visible.begin() + static_cast<ptrdiff_t>(outer + loop.size()));
     if (maker != nullptr) {
       const size_t skip = plan_.steps.size();
       emit(Do::JumpIfBound, comprehension, loop[0].list);

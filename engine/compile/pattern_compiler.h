@@ -11,7 +11,8 @@ namespace rw {
 
 class PatternCompiler {
  public:
-  PatternCompiler(ExpressionCompiler& expressions, Plan& plan) : expressions_(expressions), variables_(expressions.variables), plan_(plan) {}
+  PatternCompiler(ExpressionCompiler& expressions, Plan& plan)
+      : expressions_(expressions), variables_(expressions.variables), plan_(plan) {}
 
   // The Match and the clauses of a rule, a forbid or a query. Lets that no condition needs go to the replacement.
   void compile_rule(const Syntax& statement, Rule& rule);
@@ -92,7 +93,8 @@ class PatternCompiler {
 
   // probes.cpp
   std::vector<ProbePath> probe(const ProbePath& path, const Syntax& pattern, Probe at, int indirections);
-  std::vector<ProbePath> probe_op(const ProbePath& path, const Syntax& call, const Syntax& callee, Probe at, int indirections);
+  std::vector<ProbePath> probe_op(const ProbePath& path, const Syntax& call, const Syntax& callee, Probe at,
+                                  int indirections);
 
   ExpressionCompiler& expressions_;
   Variables& variables_;

@@ -23,7 +23,9 @@ bool overlap(std::span<const std::string_view> a, std::span<const std::string_vi
 }
 
 bool is_cheap(const Syntax& syntax) {
-  if (syntax.is(Kind::Is) || syntax.is(Kind::Comprehension) || (syntax.is(Kind::Call) && !syntax[0].is_name("len"))) return false;
+  if (syntax.is(Kind::Is) || syntax.is(Kind::Comprehension) || (syntax.is(Kind::Call) && !syntax[0].is_name("len"))) {
+    return false;
+  }
   return std::ranges::all_of(syntax.children, [](const Syntax* child) { return is_cheap(*child); });
 }
 
@@ -49,7 +51,8 @@ void PatternCompiler::compile_rule(const Syntax& statement, Rule& rule) {
   std::vector<std::string_view> in_order = names_in(statement);
   for (const std::string_view name : in_order) {
     const Variable* bound = variables_.find(name);
-    if (bound != nullptr && bound->matched != kNoSlot && std::ranges::find(rule.bindings, name, &Binding::name) == rule.bindings.end()) {
+    if (bound != nullptr && bound->matched != kNoSlot &&
+        std::ranges::find(rule.bindings, name, &Binding::name) == rule.bindings.end()) {
       rule.bindings.push_back({name, bound->slot});
     }
   }
@@ -59,11 +62,14 @@ void PatternCompiler::read_statements(const Syntax& match) {
   if (match.size() == 0) throw Error(match.span, "`match` needs a pattern");
   for (const Syntax* line : match.children) {
     if (line->back().size() != 1) throw Error(line->back()[1].span, "a line holds one pattern");
-    statements_.push_back({line->size() == 2 ? (*line)[0].children : std::span<const Syntax* const>(), &line->back()[0]});
+    statements_.push_back(
+        {line->size() == 2 ? (*line)[0].children : std::span<const Syntax* const>(), &line->back()[0]});
     for (const Syntax* target : statements_.back().targets) target_name(*target);
   }
   for (const std::string_view name : names_in(match)) {
-    if (!is_capitalised(name) && name != "_" && name != "custom" && !expressions_.is_global(name)) pattern_names_.insert(name);
+    if (!is_capitalised(name) && name != "_" && name != "custom" && !expressions_.is_global(name)) {
+      pattern_names_.insert(name);
+    }
   }
 }
 
@@ -80,13 +86,17 @@ void PatternCompiler::add_condition(const Syntax& condition) {
     return add_condition(condition[1]);
   }
   Condition added{&condition, names_in(condition), is_cheap(condition)};
-  std::erase_if(added.names, [&](std::string_view name) { return is_capitalised(name) || name == "custom" || expressions_.is_global(name); });
-  added.early = added.early && std::ranges::all_of(added.names, [&](std::string_view name) { return pattern_names_.contains(name); });
+  std::erase_if(added.names, [&](std::string_view name) {
+    return is_capitalised(name) || name == "custom" || expressions_.is_global(name);
+  });
+  added.early = added.early &&
+                std::ranges::all_of(added.names, [&](std::string_view name) { return pattern_names_.contains(name); });
   conditions_.push_back(std::move(added));
 
-  const bool chooses_ops = condition.is(Kind::Compare) && condition.size() == 3 && condition[1].text() == "in" && condition[0].is(Kind::Name) &&
-                           condition[0].text()[0] == '$' && condition[2].is(Kind::List) &&
-                           std::ranges::all_of(condition[2].children, [&](const Syntax* op) { return expressions_.names_op(*op); });
+  const bool chooses_ops =
+      condition.is(Kind::Compare) && condition.size() == 3 && condition[1].text() == "in" &&
+      condition[0].is(Kind::Name) && condition[0].text()[0] == '$' && condition[2].is(Kind::List) &&
+      std::ranges::all_of(condition[2].children, [&](const Syntax* op) { return expressions_.names_op(*op); });
   for (size_t i = 0; chooses_ops && i < condition[2].size(); ++i) {
     op_choices_[condition[0].text()].push_back(&expressions_.library.op(*expressions_.module, condition[2][i]));
   }
@@ -97,7 +107,9 @@ PatternCompiler::MatchStatement& PatternCompiler::root_statement() {
     std::vector<std::string_view> assigned;
     for (const Syntax* target : statement.targets) assigned.push_back(target_name(*target).text());
     std::erase(assigned, "_");
-    const auto reads_it = [&](const MatchStatement& other) { return &other != &statement && overlap(assigned, names_in(*other.pattern)); };
+    const auto reads_it = [&](const MatchStatement& other) {
+      return &other != &statement && overlap(assigned, names_in(*other.pattern));
+    };
     if (std::ranges::none_of(statements_, reads_it)) return statement;
   }
   return statements_[0];
@@ -120,7 +132,8 @@ bool PatternCompiler::is_bound(std::string_view name) {
 
 PatternCompiler::MatchStatement* PatternCompiler::statement_making(std::string_view name) {
   const auto found = std::ranges::find_if(statements_, [&](const MatchStatement& statement) {
-    return !statement.planned && std::ranges::any_of(statement.targets, [&](const Syntax* t) { return target_name(*t).text() == name; });
+    return !statement.planned &&
+           std::ranges::any_of(statement.targets, [&](const Syntax* t) { return target_name(*t).text() == name; });
   });
   return found == statements_.end() ? nullptr : &*found;
 }
@@ -143,18 +156,21 @@ bool PatternCompiler::plan_from_targets(MatchStatement& statement) {
   return false;
 }
 
-std::optional<PatternCompiler::Link> PatternCompiler::link_of(const Syntax& pattern, const std::map<std::string_view, Slot>& aliases) {
+std::optional<PatternCompiler::Link> PatternCompiler::link_of(const Syntax& pattern,
+                                                              const std::map<std::string_view, Slot>& aliases) {
   switch (pattern.kind) {
     case Kind::Name: {
       if (const auto alias = aliases.find(pattern.text()); alias != aliases.end()) return Link{alias->second};
       const Variable* known = variables_.find(pattern.text());
-      const bool is_value = known != nullptr && (known->nature == Nature::Value || known->nature == Nature::Values || known->nature == Nature::Any);
+      const bool is_value = known != nullptr && (known->nature == Nature::Value || known->nature == Nature::Values ||
+                                                 known->nature == Nature::Any);
       return is_value && bound_.contains(known->slot) ? std::optional(Link{known->slot}) : std::nullopt;
     }
     case Kind::Typed:
     case Kind::Star: return link_of(pattern[0], aliases);
     case Kind::Bind: return link_of(pattern[is_bound(pattern[0].text()) ? 0 : 1], aliases);
-    case Kind::Alternative: return link_of(pattern[0], aliases) == link_of(pattern[1], aliases) ? link_of(pattern[0], aliases) : std::nullopt;
+    case Kind::Alternative:
+      return link_of(pattern[0], aliases) == link_of(pattern[1], aliases) ? link_of(pattern[0], aliases) : std::nullopt;
     case Kind::List: {
       const Syntax* clause = pattern.size() == 1 ? pattern[0].find(Kind::For) : nullptr;
       if (clause == nullptr || !is_bound((*clause)[1].text())) return std::nullopt;
@@ -180,7 +196,9 @@ void PatternCompiler::plan_remaining_statements() {
     plan_statement(statement, value);
     return true;
   };
-  const auto plan_one = [&](auto how) { return std::ranges::any_of(statements_, [&](MatchStatement& s) { return !s.planned && how(s); }); };
+  const auto plan_one = [&](auto how) {
+    return std::ranges::any_of(statements_, [&](MatchStatement& s) { return !s.planned && how(s); });
+  };
   while (plan_one([&](MatchStatement& s) { return plan_from_targets(s); }) || plan_one(plan_from_below) ||
          plan_one([&](MatchStatement& s) { return plan_statement(s, produce(Do::User, *s.pattern, kNoSlot)), true; })) {
     plan_early_conditions();
@@ -196,7 +214,8 @@ void PatternCompiler::plan_early_conditions() {
   std::vector<std::string_view> waiting;
   for (Condition& condition : conditions_) {
     if (condition.planned) continue;
-    if (condition.early && !overlap(condition.names, waiting) && std::ranges::all_of(condition.names, [&](std::string_view n) { return is_bound(n); })) {
+    if (condition.early && !overlap(condition.names, waiting) &&
+        std::ranges::all_of(condition.names, [&](std::string_view n) { return is_bound(n); })) {
       plan_condition(condition);
     } else {
       std::ranges::copy(condition.names, std::back_inserter(waiting));
@@ -220,7 +239,9 @@ void PatternCompiler::plan_condition(Condition& condition) {
   emit(Do::NewGroup, syntax);
   const Scoped branching(branching_, branching_ + 1);
   pattern(syntax[2], {.slot = value});
-  if (syntax[0].is(Kind::Name) && syntax[2].is(Kind::Typed) && syntax[2][1].is(Kind::Token)) variable(syntax[0], Nature::Const);
+  if (syntax[0].is(Kind::Name) && syntax[2].is(Kind::Typed) && syntax[2][1].is(Kind::Token)) {
+    variable(syntax[0], Nature::Const);
+  }
 }
 
 void PatternCompiler::plan_late_conditions(Rule& rule) {

@@ -14,7 +14,8 @@ constexpr int kMostIndirections = 4;  // through statements and named patterns
 }  // namespace
 
 // All ways to extend `path` by what `pattern` asks of the producer `at`.
-std::vector<ProbePath> PatternCompiler::probe(const ProbePath& path, const Syntax& pattern, Probe at, int indirections) {
+std::vector<ProbePath> PatternCompiler::probe(const ProbePath& path, const Syntax& pattern, Probe at,
+                                              int indirections) {
   const auto both = [](std::vector<ProbePath> paths, const std::vector<ProbePath>& more) {
     paths.insert(paths.end(), more.begin(), more.end());
     return paths;
@@ -24,10 +25,13 @@ std::vector<ProbePath> PatternCompiler::probe(const ProbePath& path, const Synta
   switch (pattern.kind) {
     case Kind::Typed: return probe(path, pattern[0], at, indirections);
     case Kind::Bind: return probe(path, pattern[1], at, indirections);
-    case Kind::Alternative: return both(probe(path, pattern[0], at, indirections), probe(path, pattern[1], at, indirections));
+    case Kind::Alternative:
+      return both(probe(path, pattern[0], at, indirections), probe(path, pattern[1], at, indirections));
     case Kind::Name:
       for (const MatchStatement& statement : statements_) {
-        const auto assigns = [&](const Syntax* target) { return !target->is(Kind::Star) && target_name(*target).text() == pattern.text(); };
+        const auto assigns = [&](const Syntax* target) {
+          return !target->is(Kind::Star) && target_name(*target).text() == pattern.text();
+        };
         if (may_look_through && !pattern.is_name("_") && std::ranges::any_of(statement.targets, assigns)) {
           return probe(path, *statement.pattern, at, indirections + 1);
         }
@@ -35,7 +39,9 @@ std::vector<ProbePath> PatternCompiler::probe(const ProbePath& path, const Synta
       break;
     case Kind::Call: {
       const Syntax& callee = pattern[0];
-      if (callee.is(Kind::Optional)) return both(probe_op(path, pattern, callee[0], at, indirections), probe(path, pattern[1], at, indirections));
+      if (callee.is(Kind::Optional)) {
+        return both(probe_op(path, pattern, callee[0], at, indirections), probe(path, pattern[1], at, indirections));
+      }
       if (is_op_pattern(callee)) return probe_op(path, pattern, callee, at, indirections);
       const Declaration* named = expressions_.library.find(*expressions_.module, callee.text());
       if (named == nullptr || !named->is(Kind::Pattern) || !may_look_through || !path.empty()) break;
@@ -52,7 +58,8 @@ std::vector<ProbePath> PatternCompiler::probe(const ProbePath& path, const Synta
   return {{at}};
 }
 
-std::vector<ProbePath> PatternCompiler::probe_op(const ProbePath& path, const Syntax& call, const Syntax& callee, Probe at, int indirections) {
+std::vector<ProbePath> PatternCompiler::probe_op(const ProbePath& path, const Syntax& call, const Syntax& callee,
+                                                 Probe at, int indirections) {
   std::vector<const Op*> ops = ops_of(callee);
   if (ops.empty()) ops.push_back(nullptr);
   std::vector<ProbePath> all;

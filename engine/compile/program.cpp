@@ -15,7 +15,8 @@ std::vector<const Module*> load(Library& library, std::span<const RuleSource> so
   std::vector<const Module*> modules;
   for (const RuleSource& source : sources) {
     const bool is_file = source.kind == RuleSource::Kind::File;
-    modules.push_back(is_file ? &library.load_file(source.value) : &library.load_text({"-e", source.value}, Grammar::Snippet, modules));
+    modules.push_back(is_file ? &library.load_file(source.value)
+                              : &library.load_text({"-e", source.value}, Grammar::Snippet, modules));
   }
   return modules;
 }
@@ -36,7 +37,8 @@ class StageBuilder {
   void require_skipped_rules_exist() const {
     for (const std::string& name : options_.skipped_rules) {
       if (std::ranges::find(names_, name) == names_.end()) {
-        throw Error(fmt::format("there is no rule `{}` to skip", printable(name)), suggestion_or_list(name, names_, "rules"));
+        throw Error(fmt::format("there is no rule `{}` to skip", printable(name)),
+                    suggestion_or_list(name, names_, "rules"));
       }
     }
   }
@@ -69,7 +71,8 @@ class StageBuilder {
     if (rule.name.empty()) rule.name = fmt::format("e{}", ++unnamed_);
     const auto [first, is_new] = defined_.try_emplace({&module, rule.name}, rule.span);
     if (!is_new && first->second.begin != rule.span.begin) {
-      throw Error(rule.span, fmt::format("the rule `{}` is defined twice", rule.name), "the first is at " + first->second.location().str());
+      throw Error(rule.span, fmt::format("the rule `{}` is defined twice", rule.name),
+                  "the first is at " + first->second.location().str());
     }
     names_.push_back(rule.name);
     if (std::ranges::find(options_.skipped_rules, rule.name) != options_.skipped_rules.end()) return;
@@ -105,17 +108,22 @@ void compile_tests(Program& program, const Module& module, std::span<const Synta
 
 }  // namespace
 
-std::unique_ptr<Program> compile(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard, const CompileOptions& options) {
+std::unique_ptr<Program> compile(std::string dialect, std::span<const RuleSource> sources,
+                                 const StandardLibrary& standard, const CompileOptions& options) {
   auto program = std::make_unique<Program>(std::move(dialect), standard, options.params);
   const std::vector<const Module*> modules = load(program->library, sources);
   program->library.require_params_exist();
 
   StageBuilder builder(*program, options);
-  for (size_t i = 0; i < modules.size(); ++i) builder.add_source(*modules[i], sources[i].kind == RuleSource::Kind::File);
+  for (size_t i = 0; i < modules.size(); ++i) {
+    builder.add_source(*modules[i], sources[i].kind == RuleSource::Kind::File);
+  }
   builder.require_skipped_rules_exist();
   build_trees(program->stages);
 
-  for (size_t i = 0; options.with_tests && i < modules.size(); ++i) compile_tests(*program, *modules[i], modules[i]->statements);
+  for (size_t i = 0; options.with_tests && i < modules.size(); ++i) {
+    compile_tests(*program, *modules[i], modules[i]->statements);
+  }
   return program;
 }
 

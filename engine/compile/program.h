@@ -16,6 +16,7 @@ struct Program {
   std::vector<Test> tests;
 };
 
-std::unique_ptr<Program> compile(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard, const CompileOptions& options);
+std::unique_ptr<Program> compile(std::string dialect, std::span<const RuleSource> sources,
+                                 const StandardLibrary& standard, const CompileOptions& options);
 
 }  // namespace rw

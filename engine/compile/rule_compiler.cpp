@@ -15,20 +15,26 @@ void read_options(ExpressionCompiler& compiler, const Syntax& options, Rule& rul
       (option->is_name("once") ? rule.once : rule.shared) = true;
     } else if (name.is_name("priority")) {
       const Code value = option->is(Kind::Keyword) ? compiler.compile((*option)[1]) : Code();
-      if (!value.constant.is(Datum::Kind::Int)) throw Error(option->span, "a priority is an integer, as in [priority=1]");
+      if (!value.constant.is(Datum::Kind::Int)) {
+        throw Error(option->span, "a priority is an integer, as in [priority=1]");
+      }
       rule.priority = value.constant.integer;
     } else {
       const std::vector<std::string> known = {"once", "shared", "priority"};
-      throw Error(option->span, fmt::format("unknown option `{}`", printable(option->text())), suggestion_or_list(name.text(), known, "options"));
+      throw Error(option->span, fmt::format("unknown option `{}`", printable(option->text())),
+                  suggestion_or_list(name.text(), known, "options"));
     }
   }
 }
 
-Code make_code(const Op* op, Span span) { return {.kind = Code::Kind::Make, .args = {constant_code(Datum::of(op), span)}, .span = span}; }
+Code make_code(const Op* op, Span span) {
+  return {.kind = Code::Kind::Make, .args = {constant_code(Datum::of(op), span)}, .span = span};
+}
 
 class ReplacementCompiler {
  public:
-  ReplacementCompiler(ExpressionCompiler& compiler, Rule& rule) : compiler_(compiler), variables_(compiler.variables), rule_(rule) {}
+  ReplacementCompiler(ExpressionCompiler& compiler, Rule& rule)
+      : compiler_(compiler), variables_(compiler.variables), rule_(rule) {}
 
   void add_block(const Syntax& block) {
     for (const Syntax* step : block.children) {
@@ -36,13 +42,18 @@ class ReplacementCompiler {
         Let let = compiler_.compile_let(*step);
         rule_.replacement.push_back({{}, std::move(let.target), std::move(let.value)});
       } else if (step->is(Kind::Return)) {
-        if (!compiler_.in_test || step != &block.back()) throw Error(step->span, "`return` ends the graph of a test", "a replacement assigns to the names that `match` bound");
+        if (!compiler_.in_test || step != &block.back()) {
+          throw Error(step->span, "`return` ends the graph of a test",
+                      "a replacement assigns to the names that `match` bound");
+        }
         add_outputs((*step)[0].children, step->span);
       } else {
         add_line(*step);
       }
     }
-    if (compiler_.in_test && block.find(Kind::Return) == nullptr) throw Error(block.span, "a test's graph ends with `return`");
+    if (compiler_.in_test && block.find(Kind::Return) == nullptr) {
+      throw Error(block.span, "a test's graph ends with `return`");
+    }
   }
 
   // `pattern => value` replaces the root, or the names that the pattern is assigned to.
@@ -52,13 +63,18 @@ class ReplacementCompiler {
     if (match_line.size() == 1) statement.targets.push_back({.replaced = rule_.plan.subject, .span = value.span});
     for (const Syntax* target : match_line.size() == 1 ? std::span<const Syntax* const>() : match_line[0].children) {
       const Variable* matched = variables_.find(target_name(*target).text());
-      statement.targets.push_back({.replaced = matched == nullptr ? kNoSlot : matched->slot, .starred = target->is(Kind::Star), .span = value.span});
+      statement.targets.push_back({.replaced = matched == nullptr ? kNoSlot : matched->slot,
+                                   .starred = target->is(Kind::Star),
+                                   .span = value.span});
     }
-    const bool replaces_output = std::ranges::all_of(rule_.paths, [](const ProbePath& path) { return path[0].op != nullptr && path[0].op->is(Trait::Output); });
+    const bool replaces_output = std::ranges::all_of(
+        rule_.paths, [](const ProbePath& path) { return path[0].op != nullptr && path[0].op->is(Trait::Output); });
     const Nature nature = compiler_.nature_of(value);
     const Datum made = statement.value.is(Code::Kind::Make) ? statement.value.args[0].constant : Datum();
-    if (replaces_output && (nature == Nature::Value || nature == Nature::Const) && !(made.is(Datum::Kind::Op) && made.op->is(Trait::Output))) {
-      throw Error(value.span, "an Output is replaced by another", "write `Output(...)` around this, or `none` to drop the output");
+    if (replaces_output && (nature == Nature::Value || nature == Nature::Const) &&
+        !(made.is(Datum::Kind::Op) && made.op->is(Trait::Output))) {
+      throw Error(value.span, "an Output is replaced by another",
+                  "write `Output(...)` around this, or `none` to drop the output");
     }
     rule_.replacement.push_back(std::move(statement));
   }
@@ -70,7 +86,8 @@ class ReplacementCompiler {
     }
     const bool is_const = annotation->size() == 2;
     const Code type = compiler_.compile(annotation->back());
-    Statement statement{.value = is_const ? compiler_.call_function("random", type) : make_code(compiler_.library.find_op("Input"), parameter.span)};
+    Statement statement{.value = is_const ? ExpressionCompiler::call_function("random", type)
+                                          : make_code(compiler_.library.find_op("Input"), parameter.span)};
     if (variables_.find(parameter[0].text()) != nullptr) variables_.declare_once(parameter[0]);
     statement.targets.push_back(target(parameter[0], is_const ? Nature::Const : Nature::Value));
     statement.targets[0].type = type;
@@ -82,8 +99,10 @@ class ReplacementCompiler {
     Code list{.kind = Code::Kind::List, .span = span};
     for (const Syntax* value : values) {
       Code item = compiler_.compile(value->is(Kind::Star) ? (*value)[0] : *value);
-      const bool is_list = value->is(Kind::Star) || item.is(Code::Kind::Make) || compiler_.nature_of(*value) == Nature::Values;
-      list.args.push_back(is_list ? Code{.kind = Code::Kind::Star, .args = {std::move(item)}, .span = span} : std::move(item));
+      const bool is_list =
+          value->is(Kind::Star) || item.is(Code::Kind::Make) || compiler_.nature_of(*value) == Nature::Values;
+      list.args.push_back(is_list ? Code{.kind = Code::Kind::Star, .args = {std::move(item)}, .span = span}
+                                  : std::move(item));
     }
     const Code each{.kind = Code::Kind::Load, .slot = variables_.temporary(), .span = span};
     Code output = make_code(compiler_.library.find_op("Output"), span);
@@ -99,12 +118,19 @@ class ReplacementCompiler {
     Statement statement{.value = compiler_.compile(is_one ? values[0] : values)};
     if (line.size() == 1) {
       const Datum made = statement.value.is(Code::Kind::Make) ? statement.value.args[0].constant : Datum();
-      const bool has_effect = !made.is(Datum::Kind::Op) || made.op->is_boundary() || made.op->is(Trait::Writes) || !made.op->is_declared();
-      if (!has_effect || statement.value.is(Code::Kind::Load)) throw Error(line.span, "nothing uses this", "assign it to a name that `match` bound, as in `y = ...`");
+      const bool has_effect =
+          !made.is(Datum::Kind::Op) || made.op->is_boundary() || made.op->is(Trait::Writes) || !made.op->is_declared();
+      if (!has_effect || statement.value.is(Code::Kind::Load)) {
+        throw Error(line.span, "nothing uses this", "assign it to a name that `match` bound, as in `y = ...`");
+      }
     }
     const Nature nature = is_one && compiler_.nature_of(values[0]) == Nature::Value ? Nature::Value : Nature::Any;
-    for (const Syntax* name : line.size() == 1 ? std::span<const Syntax* const>() : line[0].children) statement.targets.push_back(target(*name, nature));
-    if (std::ranges::count_if(statement.targets, &Target::starred) > 1) throw Error(line[0].span, "only one name can be starred");
+    for (const Syntax* name : line.size() == 1 ? std::span<const Syntax* const>() : line[0].children) {
+      statement.targets.push_back(target(*name, nature));
+    }
+    if (std::ranges::count_if(statement.targets, &Target::starred) > 1) {
+      throw Error(line[0].span, "only one name can be starred");
+    }
     rule_.replacement.push_back(std::move(statement));
   }
 
@@ -112,14 +138,21 @@ class ReplacementCompiler {
     Target target{.starred = syntax.is(Kind::Star), .span = syntax.span};
     const Syntax& typed = target.starred ? syntax[0] : syntax;
     const Syntax& name = target_name(syntax);
-    if (typed.is(Kind::Typed) && !typed.back().is(Kind::Token)) target.type = compiler_.compile_type(typed.back(), target.name);
+    if (typed.is(Kind::Typed) && !typed.back().is(Kind::Token)) {
+      target.type = compiler_.compile_type(typed.back(), target.name);
+    }
     if (name.is_name("_")) return target;
     if (compiler_.in_test && !target.name) target.name = constant_code(Datum::of(name.text()), name.span);
     if (const Variable* earlier = variables_.find(name.text()); earlier != nullptr && earlier->matched != kNoSlot) {
-      if (earlier->nature >= Nature::Attribute) throw Error(name.span, fmt::format("`{}` is not a value, so it cannot be replaced", name.text()), "choose another name");
+      if (earlier->nature >= Nature::Attribute) {
+        throw Error(name.span, fmt::format("`{}` is not a value, so it cannot be replaced", name.text()),
+                    "choose another name");
+      }
       target.replaced = earlier->matched;
     }
-    Variable& variable = variables_.declare(name, target.starred && nature == Nature::Value ? Nature::Values : target.starred ? Nature::Any : nature);
+    Variable& variable = variables_.declare(name, target.starred && nature == Nature::Value ? Nature::Values
+                                                  : target.starred                          ? Nature::Any
+                                                                                            : nature);
     variable.matched = target.replaced;
     target.slot = variable.slot;
     return target;
@@ -133,17 +166,20 @@ class ReplacementCompiler {
 // A block that redirects nothing is a slip, unless its work lies in ops without results or at the boundary.
 void require_effect(const Syntax& block, const Rule& rule) {
   const auto redirects = [](const Statement& statement) {
-    return (statement.targets.empty() && !statement.let) || std::ranges::any_of(statement.targets, [](const Target& t) { return t.replaced != kNoSlot; });
+    return (statement.targets.empty() && !statement.let) ||
+           std::ranges::any_of(statement.targets, [](const Target& t) { return t.replaced != kNoSlot; });
   };
   if (block.size() == 0 || std::ranges::any_of(rule.replacement, redirects)) return;
   std::vector<std::string> bound;
   for (const Binding& binding : rule.bindings) bound.emplace_back(binding.name);
   const Syntax& last = block.back().is(Kind::Line) ? target_name(block.back()[0][0]) : block.back();
-  throw Error(last.span, "this replaces nothing: it assigns to no name that `match` bound", suggestion_or_list(last.text(), bound, "names that it bound"));
+  throw Error(last.span, "this replaces nothing: it assigns to no name that `match` bound",
+              suggestion_or_list(last.text(), bound, "names that it bound"));
 }
 
 // One graph of a test, after those in `earlier`.
-size_t compile_graph(Library& library, const Module& module, const Syntax& test, const Syntax* earlier, const Syntax& graph, Rule& rule) {
+size_t compile_graph(Library& library, const Module& module, const Syntax& test, const Syntax* earlier,
+                     const Syntax& graph, Rule& rule) {
   ExpressionCompiler compiler(library, module);
   compiler.in_test = true;
   ReplacementCompiler replacement(compiler, rule);
@@ -155,7 +191,8 @@ size_t compile_graph(Library& library, const Module& module, const Syntax& test,
   if (graph.is(Kind::Replace)) {
     replacement.add_block(graph);
   } else {
-    replacement.add_outputs(graph[0].is(Kind::List) && graph[0].text()[0] == '(' ? graph[0].children : graph.children, graph[0].span);
+    replacement.add_outputs(graph[0].is(Kind::List) && graph[0].text()[0] == '(' ? graph[0].children : graph.children,
+                            graph[0].span);
   }
   rule.span = graph.span;
   rule.plan.frame_size = compiler.variables.frame_size();
@@ -175,7 +212,9 @@ Rule compile_rule(Library& library, const Module& module, const Syntax& statemen
   if (const Syntax* options = statement.find(Kind::Options)) read_options(compiler, *options, rule);
   PatternCompiler(compiler, rule.plan).compile_rule(statement, rule);
   ReplacementCompiler replacement(compiler, rule);
-  if (const Syntax* arrow = statement.find(Kind::Arrow)) replacement.add_arrow((*statement.find(Kind::Match))[0], (*arrow)[0]);
+  if (const Syntax* arrow = statement.find(Kind::Arrow)) {
+    replacement.add_arrow((*statement.find(Kind::Match))[0], (*arrow)[0]);
+  }
   if (const Syntax* block = statement.find(Kind::Replace)) {
     replacement.add_block(*block);
     require_effect(*block, rule);
@@ -186,14 +225,18 @@ Rule compile_rule(Library& library, const Module& module, const Syntax& statemen
 
 Test compile_test(Library& library, const Module& module, const Syntax& statement) {
   if (const Syntax* options = statement.find(Kind::Options); options != nullptr && options->size() > 0) {
-    throw Error((*options)[0].span, fmt::format("a test of {} rules takes no option `{}`", module.dialect, printable((*options)[0].text())));
+    throw Error((*options)[0].span, fmt::format("a test of {} rules takes no option `{}`", module.dialect,
+                                                printable((*options)[0].text())));
   }
   const Syntax& given = statement[statement.size() - 2];
   const Syntax& expected = statement.back();
   Test test{string_value(statement[0]), statement[0].span};
   compile_graph(library, module, statement, nullptr, given, test.given);
-  test.expects_unchanged = expected.size() == 1 && (expected[0].text() == "unchanged" || expected[0].text() == "return unchanged");
-  if (!test.expects_unchanged) test.first_expected = compile_graph(library, module, statement, &given, expected, test.expected);
+  test.expects_unchanged =
+      expected.size() == 1 && (expected[0].text() == "unchanged" || expected[0].text() == "return unchanged");
+  if (!test.expects_unchanged) {
+    test.first_expected = compile_graph(library, module, statement, &given, expected, test.expected);
+  }
   return test;
 }
 

@@ -10,7 +10,7 @@ struct Test {
   std::string name;
   Span span;
   Rule given;
-  Rule expected;             // it starts with the statements of `given`, so that it can use their names
+  Rule expected;              // it starts with the statements of `given`, so that it can use their names
   size_t first_expected = 0;  // where its own statements start
   bool expects_unchanged = false;
 };

@@ -30,19 +30,24 @@ struct Variable {
 class Variables {
  public:
   Variable* find(std::string_view name) {
-    const auto found = std::find_if(visible.rbegin(), visible.rend(), [&](const Variable& v) { return v.name == name; });
+    const auto found =
+        std::find_if(visible.rbegin(), visible.rend(), [&](const Variable& v) { return v.name == name; });
     return found == visible.rend() ? nullptr : &*found;
   }
 
   // It hides any earlier one of that name.
   Variable& declare(const Syntax& name, Nature nature = Nature::Any) {
     if (!name.is(Syntax::Kind::Name)) throw Error(name.span, "expected a name");
-    if (name.text()[0] >= 'A' && name.text()[0] <= 'Z') throw Error(name.span, "a capitalised name is an op; variables start in lower case");
+    if (name.text()[0] >= 'A' && name.text()[0] <= 'Z') {
+      throw Error(name.span, "a capitalised name is an op; variables start in lower case");
+    }
     return visible.emplace_back(Variable{name.text(), temporary(), nature});
   }
 
   Variable& declare_once(const Syntax& name) {
-    if (name.text() != "_" && find(name.text()) != nullptr) throw Error(name.span, fmt::format("`{}` is named twice", name.text()));
+    if (name.text() != "_" && find(name.text()) != nullptr) {
+      throw Error(name.span, fmt::format("`{}` is named twice", name.text()));
+    }
     return declare(name);
   }
 

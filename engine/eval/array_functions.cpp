@@ -132,7 +132,9 @@ Tensor expanded(const Tensor& tensor, const Shape& axes) {
 Datum squeezed(Evaluator& e, Arguments a) {
   const Tensor tensor = as_tensor(e, a[0]);
   std::vector<bool> chosen(tensor.rank());
-  for (const int64_t axis : a[1].is_none() ? Shape() : as_ints(e, a[1])) chosen[wrapped_axis(axis, tensor.rank())] = true;
+  for (const int64_t axis : a[1].is_none() ? Shape() : as_ints(e, a[1])) {
+    chosen[wrapped_axis(axis, tensor.rank())] = true;
+  }
   Shape shape;
   for (size_t axis = 0; axis < tensor.rank(); ++axis) {
     if (a[1].is_none() ? tensor.shape[axis] != 1 : !chosen[axis]) shape.push_back(tensor.shape[axis]);
@@ -149,13 +151,17 @@ Datum joined(Evaluator& e, Arguments a) {
     std::vector<Datum> items;
     for (const Datum& part : parts.list()) {
       const Datum held = Stacks ? as_scalar(e, part) : as_vector(e, part);
-      if (Stacks ? held.is(Kind::List) || held.is(Kind::Tensor) : held.is_none()) throw NotKnown("a dimension is dynamic");
+      if (Stacks ? held.is(Kind::List) || held.is(Kind::Tensor) : held.is_none()) {
+        throw NotKnown("a dimension is dynamic");
+      }
       std::ranges::copy(Stacks ? std::span(&held, 1) : held.list(), std::back_inserter(items));
     }
     return e.arena.list(items);
   }
   std::vector<Tensor> tensors;
-  for (const Datum& part : parts.list()) tensors.push_back(Stacks ? expanded(as_tensor(e, part), {axis}) : as_tensor(e, part));
+  for (const Datum& part : parts.list()) {
+    tensors.push_back(Stacks ? expanded(as_tensor(e, part), {axis}) : as_tensor(e, part));
+  }
   return e.keep(concatenate(std::move(tensors), axis));
 }
 
@@ -200,7 +206,8 @@ Datum quantized(Evaluator& e, Arguments a) {
   const Tensor tensor = as_tensor(e, a[0]);
   if (like.dtype == DType::Unknown) throw NotKnown("the type to quantize to is not known");
   if (like.quantization) return e.keep(quantize(tensor, like.dtype, like.quantization, Overflow::Refuse));
-  return e.keep(like.scaling == Type::Scaling::Settled ? fitted(tensor, like.dtype) : quantize_over_own_range(tensor, like.dtype));
+  return e.keep(like.scaling == Type::Scaling::Settled ? fitted(tensor, like.dtype)
+                                                       : quantize_over_own_range(tensor, like.dtype));
 }
 
 Datum from_buffer(Evaluator& e, Arguments a) {
@@ -228,8 +235,10 @@ using enum Function::Needs;
 using enum Operator;
 
 constexpr auto kFunctions = std::to_array<Function>({
-    {"abs", "x", Numbers, [](Evaluator& e, Arguments a) {
-       return calculate(e, Maximum, a[0], calculate(e, Subtract, Datum::of_int(0), a[0])); }},
+    {"abs", "x", Numbers,
+     [](Evaluator& e, Arguments a) {
+       return calculate(e, Maximum, a[0], calculate(e, Subtract, Datum::of_int(0), a[0]));
+     }},
     {"sqrt", "x", Numbers, mapped<std::sqrt>},
     {"exp", "x", Numbers, mapped<std::exp>},
     {"log", "x", Numbers, mapped<std::log>},
@@ -242,7 +251,8 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"ceil", "x", Numbers, mapped<std::ceil, true>},
     {"minimum", "a b", Numbers, pairwise<Minimum>},
     {"maximum", "a b", Numbers, pairwise<Maximum>},
-    {"equal", "a b", Numbers, [](Evaluator& e, Arguments a) { return e.keep(calculate(Equal, as_tensor(e, a[0]), as_tensor(e, a[1]))); }},
+    {"equal", "a b", Numbers,
+     [](Evaluator& e, Arguments a) { return e.keep(calculate(Equal, as_tensor(e, a[0]), as_tensor(e, a[1]))); }},
     {"clip", "a min? max?", Numbers, clip},
     {"sum", "a axis? keepdims?", Numbers, accumulated<Add>},
     {"prod", "a axis? keepdims?", Numbers, accumulated<Multiply>},
@@ -251,31 +261,38 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"max", "a *others axis? keepdims?", Numbers, extreme<Maximum>},
     {"argsort", "a", Numbers, [](Evaluator& e, Arguments a) { return e.keep(argsort(as_tensor(e, a[0]))); }},
     {"allclose", "a b rtol? atol?", Numbers, close},
-    {"where", "condition a b", Numbers, [](Evaluator& e, Arguments a) {
-       return e.keep(select(as_tensor(e, a[0]), as_tensor(e, a[1]), as_tensor(e, a[2]))); }},
+    {"where", "condition a b", Numbers,
+     [](Evaluator& e, Arguments a) {
+       return e.keep(select(as_tensor(e, a[0]), as_tensor(e, a[1]), as_tensor(e, a[2])));
+     }},
 
     {"array", "a dtype?", Numbers, casted},
     {"cast", "a dtype", Numbers, casted},
     {"quantize", "a like", Numbers, quantized},
-    {"zeros", "shape dtype?", Known, [](Evaluator& e, Arguments a) { return filled(e, a[0], Datum::of_real(0), a[1]); }},
+    {"zeros", "shape dtype?", Known,
+     [](Evaluator& e, Arguments a) { return filled(e, a[0], Datum::of_real(0), a[1]); }},
     {"ones", "shape dtype?", Known, [](Evaluator& e, Arguments a) { return filled(e, a[0], Datum::of_real(1), a[1]); }},
     {"full", "shape fill_value dtype?", Known, [](Evaluator& e, Arguments a) { return filled(e, a[0], a[1], a[2]); }},
     {"eye", "n m? dtype?", Known, eye},
     {"frombuffer", "buffer dtype? count? offset?", Known, from_buffer},
-    {"tobytes", "a", Numbers, [](Evaluator& e, Arguments a) { return Datum::of(e.arena.text(as_tensor(e, a[0]).bytes().view)); }},
+    {"tobytes", "a", Numbers,
+     [](Evaluator& e, Arguments a) { return Datum::of(e.arena.text(as_tensor(e, a[0]).bytes().view)); }},
 
     {"reshape", "a shape", Numbers, reshaped},
     {"transpose", "a axes?", Numbers, transposed},
     {"squeeze", "a axis?", Numbers, squeezed},
-    {"expand_dims", "a axis", Numbers, [](Evaluator& e, Arguments a) { return e.keep(expanded(as_tensor(e, a[0]), as_ints(e, a[1]))); }},
+    {"expand_dims", "a axis", Numbers,
+     [](Evaluator& e, Arguments a) { return e.keep(expanded(as_tensor(e, a[0]), as_ints(e, a[1]))); }},
     {"concatenate", "arrays axis?", Numbers, joined<false>},
     {"stack", "arrays axis?", Numbers, joined<true>},
     {"take", "a indices axis?", Numbers, taken},
     {"pad", "a pad_width constant_values?", Numbers, padded},
     {"flip", "a axis?", Numbers, flipped},
     {"repeat", "a repeats axis?", Numbers, repeated},
-    {"tile", "a reps", Numbers, [](Evaluator& e, Arguments a) { return e.keep(tile(as_tensor(e, a[0]), as_ints(e, a[1]))); }},
-    {"broadcast_to", "a shape", Numbers, [](Evaluator& e, Arguments a) { return e.keep(broadcast_to(as_tensor(e, a[0]), as_ints(e, a[1]))); }},
+    {"tile", "a reps", Numbers,
+     [](Evaluator& e, Arguments a) { return e.keep(tile(as_tensor(e, a[0]), as_ints(e, a[1]))); }},
+    {"broadcast_to", "a shape", Numbers,
+     [](Evaluator& e, Arguments a) { return e.keep(broadcast_to(as_tensor(e, a[0]), as_ints(e, a[1]))); }},
 });
 
 }  // namespace

@@ -18,8 +18,27 @@ struct Function;
 struct Plan;
 
 enum class Member : uint8_t {
-  Name, DType, Rank, Shape, Size, Static, Type, Quantized, Scale, ZeroPoint, Axis, Range, Sparse,
-  Uses, Users, Op, Attrs, Inputs, Outputs, NodeName, Value,
+  Name,
+  DType,
+  Rank,
+  Shape,
+  Size,
+  Static,
+  Type,
+  Quantized,
+  Scale,
+  ZeroPoint,
+  Axis,
+  Range,
+  Sparse,
+  Uses,
+  Users,
+  Op,
+  Attrs,
+  Inputs,
+  Outputs,
+  NodeName,
+  Value,
   Other,  // a tag of an op, or an entry of `.attrs`
 };
 

@@ -70,10 +70,10 @@ Tensor literal_tensor(std::span<const Datum> numbers, const Shape& shape) {
 }  // namespace
 
 std::string_view kind_name(const Datum& datum) {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"none", "none", "an unknown", "a boolean", "an integer", "a float", "a dynamic dimension", "a string",
-       "an element type", "a type", "a list", "attributes", "an array", "a value", "a node", "a graph", "an op",
-       "the model"});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"none", "none", "an unknown", "a boolean", "an integer", "a float",
+                                       "a dynamic dimension", "a string", "an element type", "a type", "a list",
+                                       "attributes", "an array", "a value", "a node", "a graph", "an op", "the model"});
   return kNames[static_cast<size_t>(datum.kind)];
 }
 
@@ -116,7 +116,8 @@ Datum as_plain_data(Evaluator& evaluator, Datum datum) {
   if (datum.is(Kind::Tensor)) datum = as_list(evaluator, datum);
   if (datum.is(Kind::Op)) return Datum::of(datum.op->name());
   if (datum.is(Kind::List)) {
-    datum.items = evaluator.arena.list_of(datum.list(), [&](Datum item) { return as_plain_data(evaluator, item); }).items;
+    datum.items =
+        evaluator.arena.list_of(datum.list(), [&](Datum item) { return as_plain_data(evaluator, item); }).items;
   }
   if (datum.is_unknown() || datum.is(Kind::Symbol) || datum.is(Kind::Node) || datum.is(Kind::Model)) {
     reject(datum, "plain data");

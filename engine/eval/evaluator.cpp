@@ -172,7 +172,8 @@ void Evaluator::assign(const Code& target, Datum value) {
 Datum Evaluator::evaluate_function(const Code& code) {
   absl::InlinedVector<Datum, 8> arguments;
   for (const Code& argument : code.args) arguments.push_back(evaluate(argument));
-  return code.is(Kind::Def) ? call(*code.def, arguments) : rw::call(*this, *code.function, {arguments.data(), arguments.size()});
+  return code.is(Kind::Def) ? call(*code.def, arguments)
+                            : rw::call(*this, *code.function, {arguments.data(), arguments.size()});
 }
 
 Datum Evaluator::call(const Def& def, std::span<const Datum> arguments) {

@@ -35,9 +35,9 @@ NodeView Evaluator::view(NodeId id) {
   if (node.role != Node::Role::Compute) {
     const Scope& scope = graph[node.scope];
     const std::vector<NodeId>& interface = node.role == Node::Role::Input ? scope.inputs : scope.outputs;
-    view.attributes = arena.copy<Attribute>(std::array<Attribute, 2>{
-        {{"name", Datum::of(graph.node_name(id))},
-         {"index", Datum::of_int(std::ranges::find(interface, id) - interface.begin())}}});
+    view.attributes = arena.copy<Attribute>(
+        std::array<Attribute, 2>{{{"name", Datum::of(graph.node_name(id))},
+                                  {"index", Datum::of_int(std::ranges::find(interface, id) - interface.begin())}}});
   }
   return view;
 }

@@ -46,14 +46,18 @@ Datum zip(Evaluator& e, Arguments a) {
   for (const Datum& list : lists.list()) {
     if (list.is_unknown()) return list;
   }
-  const std::span<Datum> rows = e.arena.array<Datum>(lists.size == 0 ? 0 : std::ranges::min(lists.list(), {}, &Datum::size).size);
-  for (size_t i = 0; i < rows.size(); ++i) rows[i] = e.arena.list_of(lists.list(), [&](const Datum& list) { return list.items[i]; });
+  const std::span<Datum> rows =
+      e.arena.array<Datum>(lists.size == 0 ? 0 : std::ranges::min(lists.list(), {}, &Datum::size).size);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    rows[i] = e.arena.list_of(lists.list(), [&](const Datum& list) { return list.items[i]; });
+  }
   return Datum::of(rows);
 }
 
 Datum enumerate(Evaluator& e, Arguments a) {
   int64_t next = a[1].is_none() ? 0 : as_int(e, a[1]);
-  return e.arena.list_of(items_of(e, a[0]), [&](Datum item) { return e.arena.list(std::array{Datum::of_int(next++), item}); });
+  return e.arena.list_of(items_of(e, a[0]),
+                         [&](Datum item) { return e.arena.list(std::array{Datum::of_int(next++), item}); });
 }
 
 Datum reordered(Evaluator& e, const Datum& list, auto reorder) {
@@ -112,7 +116,9 @@ Datum number(Evaluator& e, Arguments a) {
 Datum to_string(Evaluator& e, Arguments a) {
   const Datum plain = as_plain_data(e, a[0]);
   if (plain.is(Kind::DType)) return Datum::of(name_of(plain.dtype()));
-  if (plain.is_number()) return Datum::of(plain.is(Kind::Float) ? e.text("{}", plain.real) : e.text("{}", plain.integer));
+  if (plain.is_number()) {
+    return Datum::of(plain.is(Kind::Float) ? e.text("{}", plain.real) : e.text("{}", plain.integer));
+  }
   return Datum::of(as_text(plain));
 }
 
@@ -124,7 +130,8 @@ Datum matches(Evaluator& e, Arguments a) {
 Datum value_named(Evaluator& e, Arguments a) {
   const std::string_view name = as_text(a[0]);
   auto found = e.names.require(name);
-  found.erase(std::remove_if(found.begin(), found.end(), [&](ValueId v) { return !e.graph.is_visible(v, e.scope); }), found.end());
+  found.erase(std::remove_if(found.begin(), found.end(), [&](ValueId v) { return !e.graph.is_visible(v, e.scope); }),
+              found.end());
   if (found.size() > 1) throw Misuse(fmt::format("{} values are named {}", found.size(), quote(name)));
   return found.empty() ? Datum::fault(e.text("{} lies in another graph", quote(name))) : Datum::of(found[0]);
 }

@@ -10,12 +10,17 @@ namespace {
 using Kind = Datum::Kind;
 
 constexpr auto kMembers = std::to_array<NamedMember>({
-    {"name", Member::Name}, {"dtype", Member::DType}, {"rank", Member::Rank}, {"shape", Member::Shape},
-    {"size", Member::Size}, {"static", Member::Static}, {"type", Member::Type}, {"quantized", Member::Quantized},
-    {"scale", Member::Scale}, {"zero_point", Member::ZeroPoint}, {"axis", Member::Axis}, {"range", Member::Range},
-    {"sparse", Member::Sparse}, {"uses", Member::Uses}, {"users", Member::Users}, {"op", Member::Op},
-    {"attrs", Member::Attrs}, {"inputs", Member::Inputs}, {"outputs", Member::Outputs},
-    {"node_name", Member::NodeName}, {"value", Member::Value},
+    {"name", Member::Name},       {"dtype", Member::DType},
+    {"rank", Member::Rank},       {"shape", Member::Shape},
+    {"size", Member::Size},       {"static", Member::Static},
+    {"type", Member::Type},       {"quantized", Member::Quantized},
+    {"scale", Member::Scale},     {"zero_point", Member::ZeroPoint},
+    {"axis", Member::Axis},       {"range", Member::Range},
+    {"sparse", Member::Sparse},   {"uses", Member::Uses},
+    {"users", Member::Users},     {"op", Member::Op},
+    {"attrs", Member::Attrs},     {"inputs", Member::Inputs},
+    {"outputs", Member::Outputs}, {"node_name", Member::NodeName},
+    {"value", Member::Value},
 });
 
 [[noreturn]] void no_such_member(const Datum& base, std::string_view name) {
@@ -72,7 +77,9 @@ Datum type_member(Evaluator& evaluator, const Type* type, Member which) {
   if (which == Member::Rank) return Datum::of_size(type->shape.size());
   if (which == Member::Shape) return shape_datum(evaluator, type->shape);
   Datum size = Datum::of_int(1);
-  for (const int64_t dimension : type->shape) size = calculate(evaluator, Operator::Multiply, size, dimension_datum(dimension));
+  for (const int64_t dimension : type->shape) {
+    size = calculate(evaluator, Operator::Multiply, size, dimension_datum(dimension));
+  }
   return size;
 }
 
@@ -91,9 +98,11 @@ Datum producer_member(Evaluator& evaluator, const Datum& base, Member which) {
   const std::optional<NodeView> node = evaluator.producer_view(base);
   switch (which) {
     case Member::Op: return node ? Datum::of(node->op) : Datum::none();
-    case Member::Attrs: return node ? OpFrame(evaluator, *node).all_attributes() : Datum::of(std::span<const Attribute>());
+    case Member::Attrs:
+      return node ? OpFrame(evaluator, *node).all_attributes() : Datum::of(std::span<const Attribute>());
     case Member::Inputs: return Datum::of(node ? node->operands : std::span<const Datum>());
-    default: return evaluator.arena.list_of(node ? node->results : IdRange<ValueId>(), [](ValueId v) { return Datum::of(v); });
+    default:
+      return evaluator.arena.list_of(node ? node->results : IdRange<ValueId>(), [](ValueId v) { return Datum::of(v); });
   }
 }
 
@@ -108,7 +117,9 @@ Datum graph_member(Evaluator& evaluator, const Datum& base, Member which, std::s
 }
 
 Shape literal_shape(Evaluator& evaluator, const Datum& literal) {
-  if (!literal.is(Kind::List)) return literal.is(Kind::Tensor) || literal.is(Kind::Value) ? type_of(evaluator, literal)->shape : Shape();
+  if (!literal.is(Kind::List)) {
+    return literal.is(Kind::Tensor) || literal.is(Kind::Value) ? type_of(evaluator, literal)->shape : Shape();
+  }
   Shape shape = literal.size == 0 ? Shape() : literal_shape(evaluator, literal.items[0]);
   shape.insert(shape.begin(), literal.size);
   return shape;
@@ -147,7 +158,9 @@ Datum member(Evaluator& evaluator, Datum base, Member which, std::string_view na
     const Datum* found = find_attribute(base.attributes(), name);
     return found == nullptr ? Datum::none() : *found;
   }
-  if (base.is(Kind::Op)) return which == Member::Name ? Datum::of(base.op->name()) : Datum::of_bool(base.op->has_tag(name));
+  if (base.is(Kind::Op)) {
+    return which == Member::Name ? Datum::of(base.op->name()) : Datum::of_bool(base.op->has_tag(name));
+  }
   if (base.is(Kind::Scope) || base.is(Kind::Model)) return graph_member(evaluator, base, which, name);
   if (base.is(Kind::DType) && which == Member::Name) return Datum::of(name_of(base.dtype()));
   if (which == Member::Other) no_such_member(base, name);
@@ -160,13 +173,16 @@ Datum member(Evaluator& evaluator, Datum base, Member which, std::string_view na
   }
   if (which >= Member::DType && which <= Member::Range) return type_member(evaluator, type_of(evaluator, base), which);
   if (which == Member::Value) return as_scalar(evaluator, base);
-  if (which == Member::Sparse) return Datum::of_bool(base.is(Kind::Value) && graph[base.value()].storage == Value::Storage::Sparse);
+  if (which == Member::Sparse) {
+    return Datum::of_bool(base.is(Kind::Value) && graph[base.value()].storage == Value::Storage::Sparse);
+  }
   if (!base.is(Kind::Value)) no_such_member(base, name);
 
   const Value& value = graph[base.value()];
   if (which == Member::Uses) return Datum::of_int(value.use_count);
   if (which == Member::Users) return users_of(evaluator, base.value());
-  return Datum::of(which == Member::NodeName && value.producer != NodeId::None ? graph.node_name(value.producer) : value.name);
+  return Datum::of(which == Member::NodeName && value.producer != NodeId::None ? graph.node_name(value.producer)
+                                                                               : value.name);
 }
 
 }  // namespace rw

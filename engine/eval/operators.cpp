@@ -30,7 +30,9 @@ Datum calculate_with_symbol(Operator op, const Datum& a, const Datum& b) {
     if (is_comparison(op)) return Datum::of_bool(op == LessEqual || op == GreaterEqual || op == Equal);
     if (op == Subtract) return Datum::of_int(0);
   }
-  if ((is_int(b, 0) && (op == Add || op == Subtract)) || (is_int(b, 1) && (op == Multiply || op == FloorDivide))) return a;
+  if ((is_int(b, 0) && (op == Add || op == Subtract)) || (is_int(b, 1) && (op == Multiply || op == FloorDivide))) {
+    return a;
+  }
   if ((is_int(a, 0) && op == Add) || (is_int(a, 1) && op == Multiply)) return b;
   return dynamic_dimension();
 }
@@ -80,7 +82,9 @@ Datum equal_numbers(const Datum& a, const Datum& b) {
 
 // A number is compared with every item.
 Datum equal_lists(Evaluator& evaluator, const Datum& list, const Datum& other, auto compare) {
-  if (other.is(Kind::List) ? list.size != other.size : !is_scalar(other) || list.size == 0) return Datum::of_bool(false);
+  if (other.is(Kind::List) ? list.size != other.size : !is_scalar(other) || list.size == 0) {
+    return Datum::of_bool(false);
+  }
   Conjunction all;
   for (size_t i = 0; i < list.size; ++i) {
     Datum a = list.items[i];
@@ -97,7 +101,8 @@ Datum equal_to_tensor(Evaluator& evaluator, const Datum& array, const Datum& oth
   if (!is_scalar(other) && !other.is(Kind::List) && !other.is(Kind::Tensor)) return Datum::of_bool(false);
   if (!is_number(tensor.dtype)) return Datum::of_bool(other.is(Kind::Tensor) && identical(tensor, *other.tensor));
   const bool exact_as_list = !tensor.quantization && (!is_float(tensor.dtype) || bits(tensor.dtype) >= 32);
-  if (exact_as_list && tensor.size() <= kShortList && (is_scalar(other) || (tensor.rank() == 1 && other.is(Kind::List)))) {
+  if (exact_as_list && tensor.size() <= kShortList &&
+      (is_scalar(other) || (tensor.rank() == 1 && other.is(Kind::List)))) {
     const Tensor flat = reshape(tensor, {tensor.size()});
     Datum list = as_list(evaluator, Datum::of(&flat));
     list.axis_rank = array.axis_rank;
@@ -126,7 +131,8 @@ Datum equal_to_symbol(Evaluator& evaluator, const Datum& symbol, const Datum& ot
     return Datum::of_bool(evaluator.graph.interner.symbol_name(symbol.integer) == other.text());
   }
   if (other.is(Kind::Symbol) && other.integer == symbol.integer) return Datum::of_bool(true);
-  return other.is(Kind::Symbol) || (other.is_number() && other.number() >= 0) ? dynamic_dimension() : Datum::of_bool(false);
+  return other.is(Kind::Symbol) || (other.is_number() && other.number() >= 0) ? dynamic_dimension()
+                                                                              : Datum::of_bool(false);
 }
 
 }  // namespace
@@ -142,7 +148,9 @@ Datum truth(Evaluator& evaluator, Datum datum) {
     if (datum.size != 1) throw Misuse("a list of comparisons is neither true nor false; use all(...) or any(...)");
     return datum.items[0];
   }
-  if (datum.is(Kind::List) || datum.is(Kind::String) || datum.is(Kind::Attributes)) return Datum::of_bool(datum.size > 0);
+  if (datum.is(Kind::List) || datum.is(Kind::String) || datum.is(Kind::Attributes)) {
+    return Datum::of_bool(datum.size > 0);
+  }
   return Datum::of_bool(datum.is_number() ? datum.number() != 0 : !datum.is_none());
 }
 
@@ -151,7 +159,9 @@ Datum calculate(Evaluator& evaluator, Operator op, Datum left, Datum right) {
   if (left.is(Kind::String) && right.is(Kind::String) && op == Operator::Add) {
     return Datum::of(evaluator.text("{}{}", left.text(), right.text()));
   }
-  const auto has_elements = [](const Datum& d) { return is_scalar(d) || d.is(Kind::List) || d.is(Kind::Tensor) || d.is(Kind::Value); };
+  const auto has_elements = [](const Datum& d) {
+    return is_scalar(d) || d.is(Kind::List) || d.is(Kind::Tensor) || d.is(Kind::Value);
+  };
   if (op >= Operator::Equal && !(has_elements(left) && has_elements(right))) {
     const Datum whole = equal(evaluator, left, right);
     return op == Operator::Equal ? whole : negation(whole);
@@ -163,7 +173,8 @@ Datum calculate(Evaluator& evaluator, Operator op, Datum left, Datum right) {
   }
   // A short constant of integers joins a shape that may be symbolic.
   for (const auto& [side, other] : {std::pair(&left, &right), std::pair(&right, &left)}) {
-    const bool symbolic = other->is(Kind::Symbol) || (is_flat(*other) && !std::ranges::all_of(other->list(), &Datum::is_number));
+    const bool symbolic =
+        other->is(Kind::Symbol) || (is_flat(*other) && !std::ranges::all_of(other->list(), &Datum::is_number));
     if (symbolic && side->is(Kind::Tensor) && side->tensor->rank() <= 1) *side = as_plain_data(evaluator, *side);
   }
   if (is_scalar(left) && is_scalar(right)) return calculate_scalars(op, left, right);
@@ -199,7 +210,8 @@ Datum equal(Evaluator& evaluator, Datum left, Datum right) {
     case Kind::String:
       if (right.is(Kind::Symbol)) return equal_to_symbol(evaluator, right, left);
       return Datum::of_bool(right.is(Kind::String) && left.text() == right.text());
-    case Kind::Attributes: return right.is(Kind::Attributes) ? equal_attributes(evaluator, left, right) : Datum::of_bool(false);
+    case Kind::Attributes:
+      return right.is(Kind::Attributes) ? equal_attributes(evaluator, left, right) : Datum::of_bool(false);
     case Kind::Op:
       if (right.is(Kind::String)) return Datum::of_bool(left.op->name() == right.text());
       [[fallthrough]];
@@ -222,7 +234,8 @@ Datum approximately(Evaluator& evaluator, Datum constant, Datum expected) {
   const Tensor wanted = as_tensor(evaluator, expected);
   if (expected.is_number() ? actual.size() == 0 : actual.shape != wanted.shape) return Datum::of_bool(false);
   if (all_close(actual, wanted, kRelative, 0)) return Datum::of_bool(true);
-  return Datum::of_bool(actual.quantization && all_close(actual, wanted, 0, std::ranges::min(actual.quantization->scale)));
+  return Datum::of_bool(actual.quantization &&
+                        all_close(actual, wanted, 0, std::ranges::min(actual.quantization->scale)));
 }
 
 Datum contains(Evaluator& evaluator, Datum container, Datum item) {

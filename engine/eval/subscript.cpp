@@ -89,7 +89,9 @@ Datum subscript(Evaluator& evaluator, Datum base, std::span<const Datum> subscri
     const Datum& index = subscripts[0];
     if (base.is(Kind::List)) return item_at(evaluator, base, index);
     if (base.is(Kind::String)) return substring(evaluator, base.text(), index);
-    if (base.is(Kind::Attributes) && index.is(Kind::String)) return member(evaluator, base, Member::Other, index.text());
+    if (base.is(Kind::Attributes) && index.is(Kind::String)) {
+      return member(evaluator, base, Member::Other, index.text());
+    }
     // Permutations and shapes: short lists of integers need no tensor.
     constexpr int64_t kShort = 16;
     if (base.is(Kind::Tensor) && base.tensor->rank() == 1 && base.tensor->size() <= kShort &&

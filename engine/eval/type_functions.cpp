@@ -13,7 +13,8 @@ namespace {
 
 using Kind = Datum::Kind;
 
-SharedQuantization stated_quantization(Evaluator& e, const Type& type, const Datum& scale, const Datum& zero_point, const Datum& axis) {
+SharedQuantization stated_quantization(Evaluator& e, const Type& type, const Datum& scale, const Datum& zero_point,
+                                       const Datum& axis) {
   const Quantization* before = type.quantization.get();
   Quantization stated;
   if (scale.is_none() && before == nullptr) throw Undefined("a zero point needs a scale");
@@ -21,11 +22,16 @@ SharedQuantization stated_quantization(Evaluator& e, const Type& type, const Dat
   for (const double step : scale.is_none() ? std::vector<double>() : elements<double>(as_tensor(e, scale))) {
     stated.scale.push_back(static_cast<float>(step));
   }
-  if (stated.scale.empty() || !std::ranges::all_of(stated.scale, [](float step) { return step > 0 && std::isfinite(step); })) {
+  if (stated.scale.empty() ||
+      !std::ranges::all_of(stated.scale, [](float step) { return step > 0 && std::isfinite(step); })) {
     throw Undefined("a scale must be a positive number");
   }
-  const Shape zeros = !zero_point.is_none() ? as_ints(e, zero_point) : Shape{before == nullptr || before->opaque != 0 ? 0 : before->zero_point[0]};
-  if (zeros.size() != 1 && zeros.size() != stated.scale.size()) throw Undefined("there must be as many zero points as scales");
+  const Shape zeros = !zero_point.is_none()
+                          ? as_ints(e, zero_point)
+                          : Shape{before == nullptr || before->opaque != 0 ? 0 : before->zero_point[0]};
+  if (zeros.size() != 1 && zeros.size() != stated.scale.size()) {
+    throw Undefined("there must be as many zero points as scales");
+  }
   for (size_t i = 0; i < stated.scale.size(); ++i) stated.zero_point.push_back(zeros[i % zeros.size()]);
   for (const int64_t zero : zeros) {
     if (!is_integer(type.dtype)) throw Undefined(fmt::format("{} cannot be quantized", name_of(type.dtype)));
@@ -35,7 +41,8 @@ SharedQuantization stated_quantization(Evaluator& e, const Type& type, const Dat
   }
   if (stated.per_axis()) {
     const int64_t given = !axis.is_none() ? as_int(e, axis) : before == nullptr ? 0 : before->axis;
-    stated.axis = static_cast<int>(given < 0 ? wrapped_axis(given, type.shape.size()) : std::min<int64_t>(given, INT8_MAX));
+    stated.axis =
+        static_cast<int>(given < 0 ? wrapped_axis(given, type.shape.size()) : std::min<int64_t>(given, INT8_MAX));
   }
   return std::make_shared<const Quantization>(std::move(stated));
 }
@@ -59,7 +66,8 @@ Datum like(Evaluator& e, Arguments a) {
     type.quantization = nullptr;
   }
   const bool quantizes = !scale.is_none() || !zero_point.is_none() || !range.is_none();
-  if (scale.is_unknown() || zero_point.is_unknown() || range.is_unknown() || (quantizes && type.dtype == DType::Unknown)) {
+  if (scale.is_unknown() || zero_point.is_unknown() || range.is_unknown() ||
+      (quantizes && type.dtype == DType::Unknown)) {
     type.scaling = Type::Scaling::Needed;
     type.quantization = nullptr;
   } else if (!range.is_none()) {
@@ -85,7 +93,9 @@ Datum broadcast(Evaluator& e, Arguments a) {
       int64_t& ours = result[result.size() - shape.size() + i];
       const int64_t theirs = shape[i];
       if (theirs == 1 || theirs == ours) continue;
-      if (ours > 1 && theirs >= 0) throw Undefined(fmt::format("the dimensions {} and {} do not broadcast", ours, theirs));
+      if (ours > 1 && theirs >= 0) {
+        throw Undefined(fmt::format("the dimensions {} and {} do not broadcast", ours, theirs));
+      }
       if (ours == 1 || theirs >= 0) {
         ours = theirs;
       } else if (ours < 0) {
@@ -161,7 +171,8 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"like", "x shape? dtype? scale? zero_point? axis? range?", Anything, like},
     {"broadcast", "*shapes", Known, broadcast},
     {"reshaped", "shape target", Anything, reshaped_shape},
-    {"literal", "x", Anything, [](Evaluator&, Arguments a) { return Datum::of_bool(!a[0].is(Kind::Value) && !a[0].is_none()); }},
+    {"literal", "x", Anything,
+     [](Evaluator&, Arguments a) { return Datum::of_bool(!a[0].is(Kind::Value) && !a[0].is_none()); }},
     {"random", "type", Known, random},
 });
 
@@ -171,7 +182,9 @@ std::span<const Function> type_functions() { return kFunctions; }
 
 DType as_dtype(const Datum& datum) {
   if (datum.is_none()) throw Undefined("expected an element type, but found none");
-  if (!datum.is(Kind::DType)) throw Misuse(fmt::format("expected an element type such as f32, but found {}", kind_name(datum)));
+  if (!datum.is(Kind::DType)) {
+    throw Misuse(fmt::format("expected an element type such as f32, but found {}", kind_name(datum)));
+  }
   return datum.dtype();
 }
 

@@ -19,19 +19,30 @@ struct Type;
 struct Datum {
   enum class Kind : uint8_t {
     Unbound,  // an empty slot
-    None, Unknown, Bool, Int, Float,
+    None,
+    Unknown,
+    Bool,
+    Int,
+    Float,
     Symbol,  // a dynamic dimension
-    String, DType, Type, List, Attributes, Tensor, Value,
+    String,
+    DType,
+    Type,
+    List,
+    Attributes,
+    Tensor,
+    Value,
     Node,  // stands in for a node that has no result
-    Scope, Op,
+    Scope,
+    Op,
     Model,  // `graph`
   };
   enum Flag : uint8_t {
-    kSingle = 1,     // a Float that was stored in 32 bits, and is compared and printed so
-    kFault = 2,      // an Unknown that comes from a mistake, not from a lack of knowledge
-    kIsDefault = 4,  // an attribute that holds its default
-    kResults = 8,    // a List of a new op's results, which stands for the first where one value is needed
-    kSlice = 16,     // a List of start, stop and step
+    kSingle = 1,        // a Float that was stored in 32 bits, and is compared and printed so
+    kFault = 2,         // an Unknown that comes from a mistake, not from a lack of knowledge
+    kIsDefault = 4,     // an attribute that holds its default
+    kResults = 8,       // a List of a new op's results, which stands for the first where one value is needed
+    kSlice = 16,        // a List of start, stop and step
     kElementwise = 32,  // a List of comparisons, which has no truth of its own
   };
 
@@ -56,15 +67,27 @@ struct Datum {
   static Datum of_bool(bool value) { return tagged(Kind::Bool, value ? 1 : 0); }
   static Datum of_int(int64_t value) { return tagged(Kind::Int, value); }
   static Datum of_size(size_t value) { return of_int(static_cast<int64_t>(value)); }
-  static Datum of_real(double value) { return with(Kind::Float, 0, [&](Datum& d) { d.real = value; }); }
+  static Datum of_real(double value) {
+    return with(Kind::Float, 0, [&](Datum& d) { d.real = value; });
+  }
   static Datum of_single(float value) { return of_real(value).flagged(kSingle); }
   static Datum of_symbol(int64_t dimension) { return tagged(Kind::Symbol, dimension); }
-  static Datum of(std::string_view text) { return with(Kind::String, text.size(), [&](Datum& d) { d.chars = text.data(); }); }
+  static Datum of(std::string_view text) {
+    return with(Kind::String, text.size(), [&](Datum& d) { d.chars = text.data(); });
+  }
   static Datum of(rw::DType dtype) { return tagged(Kind::DType, static_cast<int64_t>(dtype)); }
-  static Datum of(const rw::Type* type) { return with(Kind::Type, 0, [&](Datum& d) { d.type = type; }); }
-  static Datum of(const rw::Tensor* tensor) { return with(Kind::Tensor, 0, [&](Datum& d) { d.tensor = tensor; }); }
-  static Datum of(const rw::Op* op) { return with(Kind::Op, 0, [&](Datum& d) { d.op = op; }); }
-  static Datum of(std::span<const Datum> list) { return with(Kind::List, list.size(), [&](Datum& d) { d.items = list.data(); }); }
+  static Datum of(const rw::Type* type) {
+    return with(Kind::Type, 0, [&](Datum& d) { d.type = type; });
+  }
+  static Datum of(const rw::Tensor* tensor) {
+    return with(Kind::Tensor, 0, [&](Datum& d) { d.tensor = tensor; });
+  }
+  static Datum of(const rw::Op* op) {
+    return with(Kind::Op, 0, [&](Datum& d) { d.op = op; });
+  }
+  static Datum of(std::span<const Datum> list) {
+    return with(Kind::List, list.size(), [&](Datum& d) { d.items = list.data(); });
+  }
   static Datum of(std::span<const Attribute> attributes);
   static Datum of(NodeId node) { return tagged(Kind::Node, index_of(node)); }
   static Datum of(ScopeId scope) { return tagged(Kind::Scope, index_of(scope)); }
@@ -104,7 +127,9 @@ struct Datum {
   ScopeId scope() const { return static_cast<ScopeId>(integer); }
 
  private:
-  static Datum tagged(Kind kind, int64_t payload) { return with(kind, 0, [&](Datum& d) { d.integer = payload; }); }
+  static Datum tagged(Kind kind, int64_t payload) {
+    return with(kind, 0, [&](Datum& d) { d.integer = payload; });
+  }
   template <typename SetPayload>
   static Datum with(Kind kind, size_t size, SetPayload set_payload) {
     Datum datum;

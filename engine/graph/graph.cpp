@@ -14,7 +14,9 @@ void reserve_in_large_pages(auto& items, size_t count) {
   constexpr size_t kLargePage = size_t{1} << 21;
   void* start = items.data();
   size_t size = count * sizeof(*items.data());
-  if (std::align(kLargePage, kLargePage, start, size) != nullptr) madvise(start, size - size % kLargePage, MADV_HUGEPAGE);
+  if (std::align(kLargePage, kLargePage, start, size) != nullptr) {
+    madvise(start, size - size % kLargePage, MADV_HUGEPAGE);
+  }
 #endif
 }
 

@@ -26,8 +26,8 @@ void append_bytes(std::string& key, const auto& object) {
 
 // Appends bytes that only an identical datum gives.
 void append_key(std::string& key, const Datum& datum) {
-  append_bytes(key, std::array<uint32_t, 2>{static_cast<uint32_t>(datum.kind) << 16U | datum.encoding << 8U | datum.flags,
-                                            datum.size});
+  append_bytes(key, std::array<uint32_t, 2>{
+                        static_cast<uint32_t>(datum.kind) << 16U | datum.encoding << 8U | datum.flags, datum.size});
   switch (datum.kind) {
     case Kind::String: key += datum.text(); break;
     case Kind::List:

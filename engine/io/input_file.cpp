@@ -15,12 +15,13 @@
 
 namespace rw {
 
-InputFile::InputFile(const std::filesystem::path& path) : path_(path), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+InputFile::InputFile(const std::filesystem::path& path)
+    : path_(path), descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
   const auto fail = [&](int cause) {
     if (descriptor_ >= 0) close(descriptor_);
     throw Error(fmt::format("cannot read {}: {}", printable(path.string()), std::generic_category().message(cause)));
   };
-  struct stat status {};
+  struct stat status{};
   if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) fail(errno);
   if (S_ISREG(status.st_mode) && status.st_size > 0) {
     void* mapping = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor_, 0);

@@ -19,7 +19,7 @@ constexpr mode_t kNewFileMode = 0666;
 }  // namespace
 
 OutputFile::OutputFile(const std::filesystem::path& path) : shown_(path), target_(path), buffer_(kBufferSize) {
-  struct stat status {};
+  struct stat status{};
   replaces_ = stat(path.c_str(), &status) == 0;
   if (replaces_ && !S_ISREG(status.st_mode)) {
     descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC);
@@ -31,7 +31,9 @@ OutputFile::OutputFile(const std::filesystem::path& path) : shown_(path), target
   temporary_ = folder / fmt::format(".rewrite-{}-{:08x}.tmp", getpid(), std::random_device()());
 #ifdef O_TMPFILE
   // A file without a name vanishes even if the process is killed.
-  if (access("/proc/self/fd", X_OK) == 0) descriptor_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode);
+  if (access("/proc/self/fd", X_OK) == 0) {
+    descriptor_ = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode);
+  }
 #endif
   if (descriptor_ < 0) {
     descriptor_ = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kNewFileMode);
@@ -62,7 +64,8 @@ void OutputFile::flush() {
 // Only full buffers are written, since the page cache is fastest with large, aligned writes.
 void OutputFile::append(size_t count, absl::FunctionRef<size_t(std::span<char>, size_t)> fill) {
   for (size_t done = 0; done < count;) {
-    const size_t filled = fill(std::span(buffer_).subspan(buffered_, std::min(count - done, kBufferSize - buffered_)), done);
+    const size_t filled =
+        fill(std::span(buffer_).subspan(buffered_, std::min(count - done, kBufferSize - buffered_)), done);
     done += filled;
     buffered_ += filled;
     if (buffered_ == kBufferSize) flush();
@@ -76,11 +79,14 @@ void OutputFile::write(std::string_view bytes) {
 
 void OutputFile::copy(const InputFile& source, std::string_view bytes) {
   constexpr size_t kWorthACall = 4096;
-  const uintptr_t offset = reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(source.bytes().data());
+  const uintptr_t offset =
+      reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(source.bytes().data());
   if (bytes.size() < kWorthACall || source.descriptor() < 0 || offset >= source.bytes().size()) return write(bytes);
   append(bytes.size(), [&](std::span<char> room, size_t done) {
     const ssize_t count = pread(source.descriptor(), room.data(), room.size(), static_cast<off_t>(offset + done));
-    if (count <= 0) throw Error(fmt::format("cannot read {} any more: has it changed?", printable(source.path().string())));
+    if (count <= 0) {
+      throw Error(fmt::format("cannot read {} any more: has it changed?", printable(source.path().string())));
+    }
     return static_cast<size_t>(count);
   });
 }

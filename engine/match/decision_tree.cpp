@@ -6,7 +6,8 @@ void DecisionTree::add(const ProbePath& path, uint32_t rule) {
   uint32_t state = 0;
   for (const Probe& probe : path) {
     std::vector<Question>& questions = states_[state].questions;
-    auto question = std::ranges::find_if(questions, [&](const Question& q) { return q.from == probe.from && q.operand == probe.operand; });
+    auto question = std::ranges::find_if(
+        questions, [&](const Question& q) { return q.from == probe.from && q.operand == probe.operand; });
     if (question == questions.end()) question = questions.insert(question, {probe.from, probe.operand});
     uint32_t& answer = probe.op == nullptr ? question->any_op : question->answers[probe.op];
     if (answer == kNoState) answer = states_.size();

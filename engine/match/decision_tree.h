@@ -44,7 +44,8 @@ class DecisionTree {
   };
   using Found = std::array<NodeId, kMostProbes>;
 
-  void ask(Evaluator& evaluator, const Question& question, Found& found, size_t depth, std::vector<uint32_t>& rules) const;
+  void ask(Evaluator& evaluator, const Question& question, Found& found, size_t depth,
+           std::vector<uint32_t>& rules) const;
 
   std::vector<State> states_{1};
 };

@@ -59,8 +59,9 @@ bool Matcher::run(const Step* step, absl::FunctionRef<bool()> accept) {
   uint64_t state = 0;
   while (step->kind != Kind::Accept || !accept()) {
     if (--steps_left_ == 0) {
-      throw Error(first->span, "this pattern has too many ways to match: the search reached its limit on steps",
-                  "does a named pattern recur without passing an op, or can each item of a long list match in two ways?");
+      throw Error(
+          first->span, "this pattern has too many ways to match: the search reached its limit on steps",
+          "does a named pattern recur without passing an op, or can each item of a long list match in two ways?");
     }
     const Step* next = nullptr;
     try {
@@ -83,7 +84,9 @@ bool Matcher::run(const Step* step, absl::FunctionRef<bool()> accept) {
     }
     const Choice choice = choices_.back();
     choices_.pop_back();
-    for (; trail_.size() > choice.trail_size; trail_.pop_back()) evaluator_.slots[trail_.back().slot] = trail_.back().before;
+    for (; trail_.size() > choice.trail_size; trail_.pop_back()) {
+      evaluator_.slots[trail_.back().slot] = trail_.back().before;
+    }
     evaluator_.slots.resize(choice.slot_count);
     evaluator_.frame = choice.frame;
     release_claims(choice.claim_count);
@@ -139,7 +142,8 @@ const Step* Matcher::execute(const Step& step, uint64_t state) {
       }
       return next_with(Datum::of_bool(state != 0));
     case Kind::Operand: {
-      const Datum value = static_cast<size_t>(step.low) < graph_[in.node()].operands.size() ? operand(step.low) : Datum::none();
+      const Datum value =
+          static_cast<size_t>(step.low) < graph_[in.node()].operands.size() ? operand(step.low) : Datum::none();
       return step.optional || !value.is_none() ? next_with(value) : nullptr;
     }
     case Kind::Operands: {
@@ -179,7 +183,8 @@ const Step* Matcher::execute(const Step& step, uint64_t state) {
 
     case Kind::Member: return next_with(member(evaluator_, in, step.member, step.names[0]));
     case Kind::Present: return next_if(!in.is_none());
-    case Kind::Constant: return next_if(in.is(Datum::Kind::Value) && evaluator_.stored_constant(in.value()) != ValueId::None);
+    case Kind::Constant:
+      return next_if(in.is(Datum::Kind::Value) && evaluator_.stored_constant(in.value()) != ValueId::None);
     case Kind::Unify:
       if (in.is(Datum::Kind::Unbound)) return &step + 1;
       if (slot(step.out).is(Datum::Kind::Unbound)) return next_with(in);
@@ -215,7 +220,8 @@ const Step* Matcher::execute_control(const Step& step, uint64_t state) {
       for (const LoopVariable& variable : step.loop) {
         const Datum item = slot(variable.item);
         // LoopBegin made this list, and each pass writes its own item.
-        const_cast<Datum&>(slot(variable.collected).items[slot(step.other).integer]) = item.is_none() ? Datum::none() : item;
+        const_cast<Datum&>(slot(variable.collected).items[slot(step.other).integer]) =
+            item.is_none() ? Datum::none() : item;
       }
       set(step.other, Datum::of_int(slot(step.other).integer + 1));
       return &step + step.jump;
@@ -247,10 +253,14 @@ bool Matcher::producer(const Step& step) {
   const NodeId id = node_behind(graph_, in);
   if (id == NodeId::None) return false;
   const Node& node = graph_[id];
-  if (step.ops.empty() ? node.role != Node::Role::Compute : std::ranges::find(step.ops, &evaluator_.op_of(id)) == step.ops.end()) {
+  if (step.ops.empty() ? node.role != Node::Role::Compute
+                       : std::ranges::find(step.ops, &evaluator_.op_of(id)) == step.ops.end()) {
     return false;
   }
-  if (node.role != Node::Role::Compute && (node.role == Node::Role::Keep || graph_[node.scope].kind != Scope::Kind::Entry)) return false;
+  if (node.role != Node::Role::Compute &&
+      (node.role == Node::Role::Keep || graph_[node.scope].kind != Scope::Kind::Entry)) {
+    return false;
+  }
   if (node.scope != evaluator_.scope && nesting_ == 0) return false;
   const auto count = static_cast<int64_t>(present_operand_count(graph_, id));
   if (count < step.low || count > step.high) return false;
@@ -290,7 +300,9 @@ bool Matcher::user(const Step& step, uint64_t state) {
 bool Matcher::list_step(const Step& step, uint64_t state) {
   Datum list = slot(step.in);
   if (step.kind == Kind::AsList) {
-    if (list.is(Datum::Kind::Value) && evaluator_.stored_constant(list.value()) != ValueId::None) list = resolved(evaluator_, list);
+    if (list.is(Datum::Kind::Value) && evaluator_.stored_constant(list.value()) != ValueId::None) {
+      list = resolved(evaluator_, list);
+    }
     if (list.is(Datum::Kind::Tensor) && list.tensor->rank() > 0) list = as_list(evaluator_, list);
     set(step.out, list);
     return list.is(Datum::Kind::List) || (list.is_unknown() && holds(list));

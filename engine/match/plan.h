@@ -66,8 +66,8 @@ struct Step {
   Slot other = kNoSlot;
   int32_t low = 0;
   int32_t high = 0;
-  int32_t jump = 0;              // relative
-  std::vector<const Op*> ops;    // empty: any op that computes
+  int32_t jump = 0;            // relative
+  std::vector<const Op*> ops;  // empty: any op that computes
   std::vector<std::string_view> names;
   std::vector<LoopVariable> loop;
   const Code* code = nullptr;

@@ -12,7 +12,9 @@ void find_matches(Evaluator& evaluator, Matcher& matcher, const Rule& rule, cons
       if (matcher.search(rule.plan, root, {.lenient = true}, [&] { return found(root), true; })) return;
       if (!maybe || !matcher.undecided()) continue;
       const std::string reason(*matcher.undecided());
-      if (matcher.search(rule.plan, root, {.lenient = true, .optimistic = true}, [] { return true; })) undecided = {root, reason};
+      if (matcher.search(rule.plan, root, {.lenient = true, .optimistic = true}, [] { return true; })) {
+        undecided = {root, reason};
+      }
     }
     if (undecided) maybe(undecided->first, undecided->second);
   };
@@ -29,7 +31,8 @@ void find_matches(Evaluator& evaluator, Matcher& matcher, const Rule& rule, cons
       tree.find(evaluator, node, candidates);
       if (candidates.empty()) continue;
       const IdRange<ValueId> results = graph[node].results;
-      try_roots([&](size_t i) { return results.empty() ? Datum::of(node) : Datum::of(results[i]); }, std::max<size_t>(results.size(), 1));
+      try_roots([&](size_t i) { return results.empty() ? Datum::of(node) : Datum::of(results[i]); },
+                std::max<size_t>(results.size(), 1));
     }
   }
 }

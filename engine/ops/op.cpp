@@ -31,9 +31,10 @@ bool accepts_one(const AttributeType& type, const Datum& value) {
     case Enum: break;
   }
   // An adapter gives a member that is newer than its tables as a number, and marks it.
-  return (value.is(Kind::Int) && value.encoding != 0) || std::ranges::any_of(type.enumeration->members, [&](const Attribute& member) {
-           return member.value.kind == value.kind &&
-                  (value.is(Kind::String) ? member.value.text() == value.text() : member.value.integer == value.integer);
+  return (value.is(Kind::Int) && value.encoding != 0) ||
+         std::ranges::any_of(type.enumeration->members, [&](const Attribute& member) {
+           return member.value.kind == value.kind && (value.is(Kind::String) ? member.value.text() == value.text()
+                                                                             : member.value.integer == value.integer);
          });
 }
 
@@ -41,12 +42,14 @@ bool accepts_one(const AttributeType& type, const Datum& value) {
 
 bool AttributeType::accepts(const Datum& value) const {
   if (!is_list) return accepts_one(*this, value);
-  return value.is(Kind::List) && std::ranges::all_of(value.list(), [&](const Datum& item) { return accepts_one(*this, item); });
+  return value.is(Kind::List) &&
+         std::ranges::all_of(value.list(), [&](const Datum& item) { return accepts_one(*this, item); });
 }
 
 std::string AttributeType::description() const {
-  constexpr auto kNames = std::to_array<std::string_view>(
-      {"anything", "true or false", "an integer", "a 32-bit integer", "a number", "a string", "an element type", "a graph", ""});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"anything", "true or false", "an integer", "a 32-bit integer", "a number",
+                                       "a string", "an element type", "a graph", ""});
   std::string text = is_list ? "a list, each item " : "";
   text += kNames[static_cast<size_t>(element)];
   for (size_t i = 0; enumeration != nullptr && i < enumeration->members.size(); ++i) {

@@ -23,8 +23,9 @@ enum class Trait : uint8_t {
   Input,
   Output,
 };
-constexpr auto kTraitNames = std::to_array<std::string_view>(
-    {"commutative", "elementwise", "layout", "identity", "random", "reads", "writes", "padded", "sparse", "input", "output"});
+constexpr auto kTraitNames =
+    std::to_array<std::string_view>({"commutative", "elementwise", "layout", "identity", "random", "reads", "writes",
+                                     "padded", "sparse", "input", "output"});
 
 struct Enum {
   std::string_view name;
@@ -107,7 +108,9 @@ class Op {
   bool has_tag(std::string_view tag) const;
   std::span<const std::string_view> tags() const { return tags_; }
   const OpDefinition& definition() const {
-    if (definition_.load(std::memory_order_acquire) == nullptr) definition_.store(compile_(), std::memory_order_release);
+    if (definition_.load(std::memory_order_acquire) == nullptr) {
+      definition_.store(compile_(), std::memory_order_release);
+    }
     return *definition_.load(std::memory_order_relaxed);
   }
 

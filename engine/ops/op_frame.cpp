@@ -26,7 +26,9 @@ uint8_t as_rank(const Datum& rank) { return rank.is(Kind::Int) ? static_cast<uin
 OpFrame::OpFrame(Evaluator& evaluator, const NodeView& node, Datum count)
     : evaluator_(evaluator), node_(node), definition_(node.op->definition()), count_(count) {}
 
-OpFrame::OpFrame(Evaluator& evaluator, NodeId node) : OpFrame(evaluator, view_without_operands(evaluator, node)) { id_ = node; }
+OpFrame::OpFrame(Evaluator& evaluator, NodeId node) : OpFrame(evaluator, view_without_operands(evaluator, node)) {
+  id_ = node;
+}
 
 OpFrame::~OpFrame() {
   if (frame_ != SIZE_MAX) evaluator_.slots.resize(frame_);
@@ -41,14 +43,18 @@ void OpFrame::bind() {
   const bool has_results = !node_.results.empty();
   const Datum not_yet = Datum::unknown("the results are not known yet");
   set(OpDefinition::kCount, has_results ? Datum::of_size(node_.results.size()) : count_);
-  set(OpDefinition::kResults, has_results ? evaluator_.arena.list_of(node_.results, [](ValueId v) { return Datum::of(v); }) : not_yet);
+  set(OpDefinition::kResults,
+      has_results ? evaluator_.arena.list_of(node_.results, [](ValueId v) { return Datum::of(v); }) : not_yet);
   set(OpDefinition::kResult, has_results ? Datum::of(node_.results.first) : not_yet);
 
   std::span<const Datum> rest = node_.operands;
   for (size_t i = 0; i < definition_.operands.size(); ++i) {
     const bool variadic = definition_.operands[i].variadic;
-    const size_t taken = variadic ? rest.size() - std::min(rest.size(), definition_.operands.size() - i - 1) : std::min<size_t>(rest.size(), 1);
-    set(OpDefinition::kFirstOperand + i, variadic ? Datum::of(rest.first(taken)) : taken == 0 ? Datum::none() : rest[0]);
+    const size_t taken = variadic ? rest.size() - std::min(rest.size(), definition_.operands.size() - i - 1)
+                                  : std::min<size_t>(rest.size(), 1);
+    set(OpDefinition::kFirstOperand + i, variadic     ? Datum::of(rest.first(taken))
+                                         : taken == 0 ? Datum::none()
+                                                      : rest[0]);
     rest = rest.subspan(taken);
   }
 
@@ -106,7 +112,9 @@ bool OpFrame::is_default(const AttributeDefinition& attribute, const Datum& valu
   return attribute.default_value && equal(evaluator_, value, default_of(attribute)).is_true();
 }
 
-bool OpFrame::counts(const AttributeDefinition& attribute) { return !attribute.when || !test(*attribute.when).is_false(); }
+bool OpFrame::counts(const AttributeDefinition& attribute) {
+  return !attribute.when || !test(*attribute.when).is_false();
+}
 
 Datum OpFrame::attribute(std::string_view name) {
   if (const AttributeDefinition* attribute = definition_.find(name)) return value_of(*attribute);
@@ -147,7 +155,9 @@ Datum OpFrame::all_attributes() {
   const std::span<const Attribute> copied = copied_attributes({}).attributes();
   AttributeList all(copied.begin(), copied.end());
   for (const AttributeDefinition& attribute : definition_.attributes) {
-    if (attribute.derived && !attribute.restates_results) all.push_back({attribute.name, value_of(attribute).flagged(Datum::kIsDefault)});
+    if (attribute.derived && !attribute.restates_results) {
+      all.push_back({attribute.name, value_of(attribute).flagged(Datum::kIsDefault)});
+    }
   }
   return stored_list(evaluator_, all);
 }
@@ -182,7 +192,8 @@ Datum OpFrame::value_of(ValueId result) {
   // A quantized kernel rounds in its own way, so only what is merely moved is known.
   if (type.quantization) return same_quantization(type.quantization, value.tensor->quantization) ? value : unknown;
   if (value.tensor->dtype == type.dtype && !value.tensor->weak && !value.tensor->quantization) return value;
-  return is_number(type.dtype) && is_number(value.tensor->dtype) ? evaluator_.keep(cast(*value.tensor, type.dtype)) : unknown;
+  return is_number(type.dtype) && is_number(value.tensor->dtype) ? evaluator_.keep(cast(*value.tensor, type.dtype))
+                                                                 : unknown;
 }
 
 }  // namespace rw

@@ -8,7 +8,9 @@ namespace {
 
 void append_scopes(const Datum& attribute, absl::InlinedVector<ScopeId, 4>& scopes) {
   if (attribute.is(Datum::Kind::Scope)) scopes.push_back(attribute.scope());
-  for (const Datum& item : attribute.is(Datum::Kind::List) ? attribute.list() : std::span<const Datum>()) append_scopes(item, scopes);
+  for (const Datum& item : attribute.is(Datum::Kind::List) ? attribute.list() : std::span<const Datum>()) {
+    append_scopes(item, scopes);
+  }
 }
 
 }  // namespace
@@ -23,10 +25,12 @@ Effect Rewriter::effect_of(const DraftNode& node) { return effects_.of(node.view
 
 // Users come before their producers in `matched_`, so one pass settles each node.
 void Rewriter::find_dying_nodes() {
-  const bool makes_writer = std::ranges::any_of(draft_.nodes(), [&](const DraftNode& node) { return node.live && effect_of(node) == Effect::Writes; });
+  const bool makes_writer = std::ranges::any_of(
+      draft_.nodes(), [&](const DraftNode& node) { return node.live && effect_of(node) == Effect::Writes; });
   for (const NodeId id : matched_) {
     const Node& node = graph_[id];
-    bool replaced = has(id, kOfMainPattern) && (node.role == Node::Role::Output || (node.results.empty() && (makes_writer || redirects_.empty())));
+    bool replaced = has(id, kOfMainPattern) &&
+                    (node.role == Node::Role::Output || (node.results.empty() && (makes_writer || redirects_.empty())));
     bool unused = true;
     for (const ValueId result : node.results) {
       if (index_of(result) < value_marks_.size() && value_marks_[result].retained) mark(id, kKept);
@@ -37,7 +41,9 @@ void Rewriter::find_dying_nodes() {
       }
     }
     if (replaced) mark(id, kInner);
-    const bool may_go = node.role == Node::Role::Input ? has(id, kOfMainPattern) : has(id, kInner) && (replaced || makes_writer || effects_.of(id) != Effect::Writes);
+    const bool may_go = node.role == Node::Role::Input
+                            ? has(id, kOfMainPattern)
+                            : has(id, kInner) && (replaced || makes_writer || effects_.of(id) != Effect::Writes);
     if (may_go && unused && !has(id, kKept)) mark(id, kDying);
     for (const UseId use : node.operands) {
       const ValueId operand = graph_[use].value;
@@ -57,7 +63,8 @@ bool Rewriter::check_shared_work() {
     only_layout = only_layout && node.view.op->is(Trait::Layout);
   }
   const auto computes = [&](NodeId node) { return graph_[node].role == Node::Role::Compute; };
-  const size_t removed = std::ranges::count_if(matched_, [&](NodeId node) { return computes(node) && has(node, kDying); });
+  const size_t removed =
+      std::ranges::count_if(matched_, [&](NodeId node) { return computes(node) && has(node, kDying); });
   if (made == 0 || rule_->shared || (only_layout && made <= removed)) return true;
 
   for (const NodeId node : matched_) {
@@ -67,8 +74,11 @@ bool Rewriter::check_shared_work() {
       for (const UseId use : graph_.uses(result)) {
         const NodeId user = graph_[use].user;
         if (has(user, kDying) || (has(user, kInner) && computes(user))) continue;
-        const std::string how = computes(user) ? "read by " + describe(graph_, user) : graph_[user].role == Node::Role::Keep ? "kept" : "an output";
-        return refuse("{} is also {}, so its work would be done twice; [shared] allows that", describe(graph_, node), how);
+        const std::string how = computes(user)                          ? "read by " + describe(graph_, user)
+                                : graph_[user].role == Node::Role::Keep ? "kept"
+                                                                        : "an output";
+        return refuse("{} is also {}, so its work would be done twice; [shared] allows that", describe(graph_, node),
+                      how);
       }
     }
   }
@@ -81,18 +91,23 @@ bool Rewriter::check_state(std::span<const NodeId> matched) {
   const auto is_taken_over = [&](ValueId state) {
     return index_of(state) < value_marks_.size() && value_marks_[state].retained;
   };
-  size_t writers = std::ranges::count_if(stateful_drafts_, [&](uint32_t i) { return effect_of(drafts[i]) == Effect::Writes; });
+  size_t writers =
+      std::ranges::count_if(stateful_drafts_, [&](uint32_t i) { return effect_of(drafts[i]) == Effect::Writes; });
   const bool makes_writer = writers > 0;
   for (const NodeId node : matched) {
     if (effects_.of(node) != Effect::Writes) continue;
     if (!has(node, kDying)) {
-      if (makes_writer) return refuse("{} writes state and is still in use, so the state would be written twice", describe(graph_, node));
+      if (makes_writer) {
+        return refuse("{} writes state and is still in use, so the state would be written twice",
+                      describe(graph_, node));
+      }
       continue;
     }
     bool dropped = writers-- == 0;
     for (const UseId use : graph_[node].operands) {
       const ValueId operand = graph_[use].value;
-      dropped = dropped || (operand != ValueId::None && graph_[operand].storage == Value::Storage::State && !is_taken_over(operand));
+      dropped = dropped || (operand != ValueId::None && graph_[operand].storage == Value::Storage::State &&
+                            !is_taken_over(operand));
     }
     if (dropped) return refuse("{} writes state, so it cannot be dropped", describe(graph_, node));
   }
@@ -146,7 +161,8 @@ bool Rewriter::check_effects() {
     if (effect != Effect::Random && effect != Effect::Reads) continue;
     const NodeId other = graph_[redirect.replacement].producer;
     const auto shares = [&](const Redirect& r) { return &r != &redirect && r.replacement == redirect.replacement; };
-    if ((other != NodeId::None && effects_.of(other) == effect) || (!graph_[redirect.replacement].is_constant() && std::ranges::any_of(redirects_, shares))) {
+    if ((other != NodeId::None && effects_.of(other) == effect) ||
+        (!graph_[redirect.replacement].is_constant() && std::ranges::any_of(redirects_, shares))) {
       return refuse("{} gives another result each time, so it cannot be merged with another op", describe(graph_, old));
     }
   }

@@ -20,7 +20,9 @@ void Rewriter::add_nodes() {
     while (has(before, kHoisted)) before = graph_[before].next;
     placement.after = before;
   }
-  const auto is_input = [&](const Boundary& boundary) { return draft_.nodes()[boundary.draft].view.op->is(Trait::Input); };
+  const auto is_input = [&](const Boundary& boundary) {
+    return draft_.nodes()[boundary.draft].view.op->is(Trait::Input);
+  };
   for (const Boundary& boundary : boundaries_) {
     if (is_input(boundary)) add_boundary(boundary);
   }
@@ -37,7 +39,9 @@ void Rewriter::add_nodes() {
 
   for (const ValueId value : draft_.values()) {
     const Value& made = graph_[value];
-    if (made.producer != NodeId::None && made.type->is_vague()) graph_.set_type(value, graph_.interner.with_symbols(*made.type));
+    if (made.producer != NodeId::None && made.type->is_vague()) {
+      graph_.set_type(value, graph_.interner.with_symbols(*made.type));
+    }
   }
 }
 
@@ -59,14 +63,16 @@ NodeId Rewriter::add_node(DraftNode& draft, NodeId before) {
 
 // So that the adapter can keep what it knows of the old value beyond its type.
 void Rewriter::inherit_origin(ValueId value, ValueId old) {
-  const bool alike = graph_[value].type == graph_[old].type && !graph_[value].is_constant() && graph_[old].producer != NodeId::None;
+  const bool alike =
+      graph_[value].type == graph_[old].type && !graph_[value].is_constant() && graph_[old].producer != NodeId::None;
   if (draft_.is_new(value) && graph_[value].origin == kNoOrigin && alike) graph_.set_origin(value, graph_[old].origin);
 }
 
 void Rewriter::add_boundary(const Boundary& boundary) {
   const NodeView& draft = draft_.nodes()[boundary.draft].view;
-  const NodeId node = draft.op->is(Trait::Input) ? graph_.add_boundary(Node::Role::Input, evaluator_.scope, draft.results.first)
-                                                 : graph_.add_boundary(Node::Role::Output, evaluator_.scope, draft.operands[0].value());
+  const NodeId node = draft.op->is(Trait::Input)
+                          ? graph_.add_boundary(Node::Role::Input, evaluator_.scope, draft.results.first)
+                          : graph_.add_boundary(Node::Role::Output, evaluator_.scope, draft.operands[0].value());
   if (boundary.replaced != NodeId::None) {
     inherit_origin(graph_.boundary_value(node), graph_.boundary_value(boundary.replaced));
     graph_.take_place_of(boundary.replaced);
@@ -93,7 +99,9 @@ void Rewriter::move_control_edges() {
     for (const NodeId made : made_) connect(made, after);
     for (const Redirect& redirect : redirects_) {
       const Value& replacement = graph_[redirect.replacement];
-      if (replacement.producer != NodeId::None && replacement.scope == evaluator_.scope) connect(replacement.producer, after);
+      if (replacement.producer != NodeId::None && replacement.scope == evaluator_.scope) {
+        connect(replacement.producer, after);
+      }
     }
   }
 }
@@ -119,7 +127,8 @@ void Rewriter::erase_unused() {
       continue;
     }
     const Node& node = graph_[value.producer];
-    bool needed = node.role != Node::Role::Compute || (node.has_control_edges && !graph_.control_edges(value.producer).after.empty());
+    bool needed = node.role != Node::Role::Compute ||
+                  (node.has_control_edges && !graph_.control_edges(value.producer).after.empty());
     for (size_t r = 0; !needed && r < node.results.size(); ++r) needed = graph_[node.results[r]].use_count > 0;
     if (!needed && effects_.of(value.producer) != Effect::Writes) graph_.erase_node(value.producer, released_);
   }
@@ -133,7 +142,8 @@ void Rewriter::name_values() {
     for (const ValueId value : {redirect.at_boundary, redirect.replacement}) {
       inherit_origin(value, redirect.old);
       if (!draft_.is_new(value) || !old.erased) continue;
-      const bool name_is_taken = std::ranges::any_of(namings_, [&](const Naming& n) { return n.taken_from == redirect.old; });
+      const bool name_is_taken =
+          std::ranges::any_of(namings_, [&](const Naming& n) { return n.taken_from == redirect.old; });
       if (name_is_taken || marks_of(value).named) continue;
       marks_of(value).named = true;
       old.unnamed ? names.name_later(value, old.name) : names.rename(value, old.name);
@@ -145,7 +155,8 @@ void Rewriter::name_values() {
   }
 
   const std::string_view stem = !redirects_.empty() ? graph_[redirects_[0].old].name
-                                : !matched_.empty() ? graph_.node_name(matched_[0]) : std::string_view();
+                                : !matched_.empty() ? graph_.node_name(matched_[0])
+                                                    : std::string_view();
   for (const ValueId value : draft_.values()) {
     if (!graph_[value].erased && graph_[value].name.empty() && !graph_[value].unnamed) names.name_later(value, stem);
   }

@@ -72,7 +72,9 @@ ValueId Draft::store(Datum literal, const Type& type, bool own_range) {
   }
   if (type.dtype != DType::Unknown) return add_constant(fitted(tensor, type.dtype));
   if (!tensor.weak) return add_constant(tensor);
-  return add_constant(fitted(tensor, is_float(tensor.dtype) ? DType::F32 : is_integer(tensor.dtype) ? DType::I32 : tensor.dtype));
+  return add_constant(fitted(tensor, is_float(tensor.dtype)     ? DType::F32
+                                     : is_integer(tensor.dtype) ? DType::I32
+                                                                : tensor.dtype));
 }
 
 void Draft::on_behalf_of(const DraftNode& node, absl::FunctionRef<void()> action) {
@@ -95,7 +97,8 @@ Datum Draft::make(const NodeView& asked, Datum result_count, Span span) {
   for (const ValueId result : node.view.results) producers_[index_of(result) - index_of(first_value_)] = nodes_.size();
   nodes_.push_back(node);
   if (node.view.results.size() == 1) return Datum::of(node.view.results.first);
-  return evaluator_.arena.list_of(node.view.results, [](ValueId value) { return Datum::of(value); }).flagged(Datum::kResults);
+  return evaluator_.arena.list_of(node.view.results, [](ValueId value) { return Datum::of(value); })
+      .flagged(Datum::kResults);
 }
 
 void Draft::check_operands(DraftNode& node) {
@@ -106,7 +109,8 @@ void Draft::check_operands(DraftNode& node) {
   if (count < definition.fewest_operands() || count > definition.most_operands()) {
     const bool too_few = count < definition.fewest_operands();
     throw Undefined(fmt::format("it takes at {} {}, not {}", too_few ? "least" : "most",
-                                counted(too_few ? definition.fewest_operands() : definition.most_operands(), "operand"), count));
+                                counted(too_few ? definition.fewest_operands() : definition.most_operands(), "operand"),
+                                count));
   }
 
   const bool has_list = definition.most_operands() == SIZE_MAX;
@@ -121,7 +125,9 @@ void Draft::check_operands(DraftNode& node) {
     }
     if (operand.is(Kind::Value)) {
       const Value& value = graph_[operand.value()];
-      if (!graph_.is_visible(operand.value(), evaluator_.scope)) throw Undefined(fmt::format("{} lies in another graph", quote(value.name)));
+      if (!graph_.is_visible(operand.value(), evaluator_.scope)) {
+        throw Undefined(fmt::format("{} lies in another graph", quote(value.name)));
+      }
       const bool densify = value.storage == Value::Storage::Sparse && !op.is(Trait::Sparse) && op.is_declared();
       operand = Datum::of(densify ? add_constant(graph_.constant(operand.value())) : operand.value());
     }
@@ -156,7 +162,8 @@ void Draft::check_attributes(DraftNode& node) {
     }
     if (attribute != nullptr) {
       if (!attribute->type.accepts(value)) {
-        throw Undefined(fmt::format("`{}` must be {}, not {}", given.name, attribute->type.description(), notation(graph_, value)));
+        throw Undefined(
+            fmt::format("`{}` must be {}, not {}", given.name, attribute->type.description(), notation(graph_, value)));
       }
       value = converted(attribute->type, value, evaluator_.arena);
     }
@@ -167,12 +174,14 @@ void Draft::check_attributes(DraftNode& node) {
     } else if (earlier->value.has(Datum::kIsDefault)) {
       earlier->value = value;
     } else if (!dispensable && !equal(evaluator_, earlier->value, value).is_true()) {
-      throw Undefined(fmt::format("`{0}` is given as both {1} and {2}; to replace it, name it in the pattern as `{0}=_`",
-                                  printable(given.name), notation(graph_, earlier->value), notation(graph_, value)));
+      throw Undefined(
+          fmt::format("`{0}` is given as both {1} and {2}; to replace it, name it in the pattern as `{0}=_`",
+                      printable(given.name), notation(graph_, earlier->value), notation(graph_, value)));
     }
   }
   for (const AttributeDefinition& attribute : definition.attributes) {
-    if (!attribute.default_value && !attribute.derived && std::ranges::find(kept, attribute.name, &Attribute::name) == kept.end()) {
+    if (!attribute.default_value && !attribute.derived &&
+        std::ranges::find(kept, attribute.name, &Attribute::name) == kept.end()) {
       throw Undefined(fmt::format("it needs `{}=`", attribute.name));
     }
   }
@@ -201,8 +210,10 @@ void Draft::finish(DraftNode& node) {
     const Datum* given = find_attribute(node.view.attributes, attribute.name);
     Datum value = frame.attribute(attribute.name);
     if (value.is_none() || value.is_unknown() || !frame.counts(attribute)) continue;
-    if (attribute.derived && given != nullptr && !given->has(Datum::kIsDefault) && equal(evaluator_, *given, value).is_false()) {
-      throw Undefined(fmt::format("`{}` is {}, not {}", attribute.name, notation(graph_, value), notation(graph_, *given)));
+    if (attribute.derived && given != nullptr && !given->has(Datum::kIsDefault) &&
+        equal(evaluator_, *given, value).is_false()) {
+      throw Undefined(
+          fmt::format("`{}` is {}, not {}", attribute.name, notation(graph_, value), notation(graph_, *given)));
     }
     value = converted(attribute.type, as_plain_data(evaluator_, value), evaluator_.arena);
     value.axis_rank = 0;
@@ -226,7 +237,9 @@ void Draft::need(DraftNode& node) {
     pending_.pop_back();
     if (std::exchange(next.live, true)) continue;
     for (const Datum& operand : next.operands) {
-      if (DraftNode* producer = operand.is(Kind::Value) ? node_of(operand.value()) : nullptr) pending_.push_back(producer);
+      if (DraftNode* producer = operand.is(Kind::Value) ? node_of(operand.value()) : nullptr) {
+        pending_.push_back(producer);
+      }
     }
   }
 }

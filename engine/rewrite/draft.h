@@ -68,7 +68,8 @@ class Draft final : public OpMaker {
   void check_operands(DraftNode& node);
   void check_attributes(DraftNode& node);
   bool type_operands(DraftNode& node, bool last_chance);
-  bool type_operand(const OperandDefinition& definition, std::span<const Datum> types, Datum& operand, bool last_chance);
+  bool type_operand(const OperandDefinition& definition, std::span<const Datum> types, Datum& operand,
+                    bool last_chance);
   void type_results(DraftNode& node, Datum count);
   void infer(DraftNode& node, Datum count, bool last_chance);
   void lend_backwards(DraftNode& node);

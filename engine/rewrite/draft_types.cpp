@@ -56,13 +56,15 @@ void Draft::lend(ValueId value, const Type& type) {
 }
 
 // False if the operand has to wait for the type of another.
-bool Draft::type_operand(const OperandDefinition& definition, std::span<const Datum> types, Datum& operand, bool last_chance) {
+bool Draft::type_operand(const OperandDefinition& definition, std::span<const Datum> types, Datum& operand,
+                         bool last_chance) {
   const Wanted first = types.empty() ? Wanted() : wanted_by(evaluator_, types[0]);
   if (is_literal(operand)) {
     const bool open = first.type == nullptr ? !types.empty() : first.tied && first.type->scaling != Scaling::Settled;
     if (open && !last_chance) return false;
-    const bool own_type = first.type == nullptr || (operand.is(Kind::Tensor) && !operand.tensor->weak && types.size() > 1 &&
-        contains(evaluator_, Datum::of(types), Datum::of(operand.tensor->dtype)).is_true());
+    const bool own_type =
+        first.type == nullptr || (operand.is(Kind::Tensor) && !operand.tensor->weak && types.size() > 1 &&
+                                  contains(evaluator_, Datum::of(types), Datum::of(operand.tensor->dtype)).is_true());
     operand = Datum::of(store(operand, own_type ? Type::open() : *first.type, !first.tied || open));
     return true;
   }
@@ -77,25 +79,30 @@ bool Draft::type_operand(const OperandDefinition& definition, std::span<const Da
   const auto fits = [&](const Wanted& wanted) {
     if (wanted.type == nullptr) return true;
     if (wanted.tied) return merged(actual.elements_only(), wanted.type->elements_only()).has_value();
-    return wanted.type->dtype == actual.dtype && (actual.scaling != Scaling::Settled || wanted.type->scaling == Scaling::Open ||
-                                                  wanted.needs_quantization == (actual.quantization != nullptr));
+    return wanted.type->dtype == actual.dtype &&
+           (actual.scaling != Scaling::Settled || wanted.type->scaling == Scaling::Open ||
+            wanted.needs_quantization == (actual.quantization != nullptr));
   };
   if (fits(first)) return true;
-  std::string expected = notation(graph_, first.tied ? graph_.interner.type(first.type->elements_only()) : graph_.interner.type({first.type->dtype}));
+  std::string expected = notation(graph_, first.tied ? graph_.interner.type(first.type->elements_only())
+                                                     : graph_.interner.type({first.type->dtype}));
   for (const Datum& other : types.subspan(1)) {
     if (fits(wanted_by(evaluator_, other))) return true;
     expected += " or " + notation(graph_, other);
   }
 
   // A bias can follow its op to a new scale; it has the bits to spare.
-  if (graph_[value].is_constant() && actual.dtype == first.type->dtype && bits(actual.dtype) >= 32 && actual.quantization && first.type->quantization) {
+  if (graph_[value].is_constant() && actual.dtype == first.type->dtype && bits(actual.dtype) >= 32 &&
+      actual.quantization && first.type->quantization) {
     if (!nearly_same_quantization(*actual.quantization, *first.type->quantization)) {
-      operand = Datum::of(add_constant(quantize(graph_.constant(value), actual.dtype, first.type->quantization, Overflow::Refuse)));
+      operand = Datum::of(
+          add_constant(quantize(graph_.constant(value), actual.dtype, first.type->quantization, Overflow::Refuse)));
     }
     return true;
   }
-  throw Undefined(fmt::format("its operand `{}` must be {}{}, not {}", definition.name, !first.tied && first.needs_quantization ? "quantized " : "",
-                              expected, notation(graph_, graph_.interner.type(actual.elements_only()))));
+  throw Undefined(fmt::format("its operand `{}` must be {}{}, not {}", definition.name,
+                              !first.tied && first.needs_quantization ? "quantized " : "", expected,
+                              notation(graph_, graph_.interner.type(actual.elements_only()))));
 }
 
 // Literals come first, since the other operands are checked against them.
@@ -125,7 +132,9 @@ void Draft::type_results(DraftNode& node, Datum count) {
   if (node.view.results.first == ValueId::None) {
     const size_t made = !types.is_unknown() ? types.size : count.is_none() ? 1 : count.integer;
     node.view.results = {static_cast<ValueId>(graph_.value_ids().size()), static_cast<uint32_t>(made)};
-    for (size_t i = 0; i < made; ++i) add_value(types.is_unknown() ? graph_.interner.type(Type::open()) : types.items[i].type, kNoNode);
+    for (size_t i = 0; i < made; ++i) {
+      add_value(types.is_unknown() ? graph_.interner.type(Type::open()) : types.items[i].type, kNoNode);
+    }
     return;
   }
   if (types.is_unknown()) return;
@@ -135,7 +144,8 @@ void Draft::type_results(DraftNode& node, Datum count) {
   for (size_t i = 0; i < types.size; ++i) {
     const ValueId result = node.view.results[i];
     if (!refine(result, *types.items[i].type)) {
-      throw Undefined(fmt::format("it gives {}, but {} is needed", notation(graph_, types.items[i]), notation(graph_, graph_[result].type)));
+      throw Undefined(fmt::format("it gives {}, but {} is needed", notation(graph_, types.items[i]),
+                                  notation(graph_, graph_[result].type)));
     }
   }
 }
@@ -148,7 +158,9 @@ void Draft::infer(DraftNode& node, Datum count, bool last_chance) {
   }
   for (const ValueId result : node.view.results) {
     Type type = *graph_[result].type;
-    if (last_chance && type.dtype == DType::Unknown) throw Undefined("the type of its result is not known; state it, as in `t: like(x) = ...`");
+    if (last_chance && type.dtype == DType::Unknown) {
+      throw Undefined("the type of its result is not known; state it, as in `t: like(x) = ...`");
+    }
     if (last_chance && type.scaling == Scaling::Needed) {
       throw Undefined("the quantization of its result is not known; state it, as in `t: like(x, range=[0, 6]) = ...`");
     }
@@ -179,7 +191,9 @@ void Draft::lend_backwards(DraftNode& node) {
     if (!operand.is(Kind::Value) || node_of(operand.value()) == nullptr) continue;
     for (const int part : {0, 1, 2}) {
       const Type* before = graph_[operand.value()].type;
-      const bool open = part == 0 ? before->dtype == DType::Unknown : part == 1 ? before->scaling != Scaling::Settled : !before->ranked;
+      const bool open = part == 0   ? before->dtype == DType::Unknown
+                        : part == 1 ? before->scaling != Scaling::Settled
+                                    : !before->ranked;
       const Type wanted = part_of(result, part);
       if (!open || part_of(inferred(), part) == wanted) continue;
       const uint64_t refinements = refinements_;

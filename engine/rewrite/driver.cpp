@@ -9,7 +9,12 @@
 namespace rw {
 
 Driver::Driver(Evaluator& evaluator, Matcher& matcher, bool validates)
-    : evaluator_(evaluator), graph_(evaluator.graph), matcher_(matcher), rewriter_(evaluator), worklist_(graph_), validates_(validates) {}
+    : evaluator_(evaluator),
+      graph_(evaluator.graph),
+      matcher_(matcher),
+      rewriter_(evaluator),
+      worklist_(graph_),
+      validates_(validates) {}
 
 bool Driver::run(std::span<const Stage> stages) {
   const uint64_t before = rewrites_;
@@ -52,7 +57,9 @@ bool Driver::run_stage(const Stage& stage) {
     for (const ValueId value : visits_constants ? graph_.value_ids() : IdRange<ValueId>()) {
       for (const Rule* rule : stage.rules) {
         const Value& constant = graph_[value];
-        if (rule->matches_constants && constant.is_constant() && constant.use_count > 0) try_rule(*rule, Datum::of(value), NodeId::None);
+        if (rule->matches_constants && constant.is_constant() && constant.use_count > 0) {
+          try_rule(*rule, Datum::of(value), NodeId::None);
+        }
       }
     }
   }
@@ -72,7 +79,9 @@ bool Driver::on_match(const Rule& rule, Datum subject, NodeId root) {
   if (rule.once) {
     const auto made = root == NodeId::None ? constants_made_once_.find(subject.value()) : constants_made_once_.end();
     if (fired_once_.contains(root_key) || (made != constants_made_once_.end() && made->second == &rule)) return true;
-    const auto is_own = [&](const Claim& claim) { return claim.group == kMainGroup && history_[claim.node].made_by == &rule; };
+    const auto is_own = [&](const Claim& claim) {
+      return claim.group == kMainGroup && history_[claim.node].made_by == &rule;
+    };
     if (std::ranges::any_of(matcher_.claims(), is_own)) return false;
   }
 
@@ -134,7 +143,8 @@ void Driver::report_loop() const {
     throw Error(looping[0]->span, fmt::format("the rule {} loops: it keeps matching what it has made", names[0]),
                 "mark it [once], or add a condition that its result fails");
   }
-  throw Error(looping[0]->span, fmt::format("the rules {} loop: each keeps matching what another has made", fmt::join(names, ", ")),
+  throw Error(looping[0]->span,
+              fmt::format("the rules {} loop: each keeps matching what another has made", fmt::join(names, ", ")),
               "put them in different stages, or add a condition that ends the loop");
 }
 

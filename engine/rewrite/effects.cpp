@@ -17,7 +17,8 @@ Effect declared_effect(const Op& op, bool has_results) {
 Effect Effects::of_operand(const Op& op, ValueId operand) const {
   if (operand == ValueId::None || op.is_boundary()) return Effect::None;
   const Value& value = graph_[operand];
-  const bool may_write = value.storage == Value::Storage::State || (value.type->dtype == DType::Resource && !op.is_declared());
+  const bool may_write =
+      value.storage == Value::Storage::State || (value.type->dtype == DType::Resource && !op.is_declared());
   return may_write ? Effect::Writes : Effect::None;
 }
 

@@ -23,7 +23,8 @@ void Rewriter::pair_boundaries() {
     const auto is_free = [&](const Claim& claim) {
       const Node& node = graph_[claim.node];
       if (claim.group != kMainGroup) return false;
-      return is_input ? node.role == Node::Role::Input && !marks_of(node.results.first).retained : node.role == Node::Role::Output;
+      return is_input ? node.role == Node::Role::Input && !marks_of(node.results.first).retained
+                      : node.role == Node::Role::Output;
     };
     size_t& next = next_claim[is_input ? 0 : 1];
     while (next < claims_.size() && !is_free(claims_[next])) ++next;
@@ -36,7 +37,9 @@ bool Rewriter::needs_its_name(ValueId value) const {
   uint32_t left = graph_[value].boundary_uses;
   for (size_t i = 0; left > 0 && i < matched_.size(); ++i) {
     const NodeId node = matched_[i];
-    left -= graph_[node].role == Node::Role::Output && has(node, kOfMainPattern) && graph_.operand(node, 0) == value ? 1 : 0;
+    left -= graph_[node].role == Node::Role::Output && has(node, kOfMainPattern) && graph_.operand(node, 0) == value
+                ? 1
+                : 0;
   }
   return left > 0;
 }
@@ -46,13 +49,15 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
   const auto is_input = [&](ValueId id) {
     const DraftNode* drafted = draft_.node_of(id);
     const NodeId producer = graph_[id].producer;
-    return drafted != nullptr ? drafted->view.op->is(Trait::Input) : producer != NodeId::None && graph_[producer].role == Node::Role::Input;
+    return drafted != nullptr ? drafted->view.op->is(Trait::Input)
+                              : producer != NodeId::None && graph_[producer].role == Node::Role::Input;
   };
   if (value == holder && graph_[value].name == name) {
     marks_of(value).named = true;
     return true;
   }
-  const bool is_free = !marks_of(value).named && !is_input(value) && !needs_its_name(value) && graph_[value].scope == evaluator_.scope &&
+  const bool is_free = !marks_of(value).named && !is_input(value) && !needs_its_name(value) &&
+                       graph_[value].scope == evaluator_.scope &&
                        (draft_.is_new(value) || graph_[value].producer != NodeId::None);
   if (!is_free && graph_[value].is_constant()) {
     value = draft_.add_constant(graph_.constant(value));
@@ -70,7 +75,9 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
 
   const bool holder_keeps_it = holder != ValueId::None && marks_of(holder).retained &&
                                (is_input(holder) || (redirect_of(holder) == nullptr && needs_its_name(holder)));
-  if (holder_keeps_it && !may_stay_unnamed) return refuse("{} is an input and an output, so both would need that name", quote(name));
+  if (holder_keeps_it && !may_stay_unnamed) {
+    return refuse("{} is an input and an output, so both would need that name", quote(name));
+  }
   if (!holder_keeps_it) namings_.push_back({value, name, holder});
   return true;
 }
@@ -79,7 +86,8 @@ bool Rewriter::keep_interface_names() {
   // The names that the rule states come first in `namings_`.
   for (const Naming& stated : namings_) {
     if (!draft_.is_new(stated.value) && graph_.is_interface(stated.value)) {
-      return refuse("{} is part of the interface; to rename it, match its Input or Output", quote(graph_[stated.value].name));
+      return refuse("{} is part of the interface; to rename it, match its Input or Output",
+                    quote(graph_[stated.value].name));
     }
   }
   for (const Boundary& boundary : boundaries_) {
@@ -100,7 +108,9 @@ bool Rewriter::keep_interface_names() {
     } else {
       return refuse("an {} that takes no matched one's place needs `name=`", node.op->name());
     }
-    const ValueId holder = old != ValueId::None && graph_[old].name == name ? old : graph_[value].name == name ? value : ValueId::None;
+    const ValueId holder = old != ValueId::None && graph_[old].name == name ? old
+                           : graph_[value].name == name                     ? value
+                                                                            : ValueId::None;
     if (is_input) {
       marks_of(value).named = true;
       namings_.push_back({value, name, holder});
@@ -112,7 +122,9 @@ bool Rewriter::keep_interface_names() {
   }
   for (Redirect& redirect : redirects_) {
     if (!needs_its_name(redirect.old)) continue;
-    if (!give_name(redirect.at_boundary, graph_[redirect.old].name, redirect.old, /*may_stay_unnamed=*/false)) return false;
+    if (!give_name(redirect.at_boundary, graph_[redirect.old].name, redirect.old, /*may_stay_unnamed=*/false)) {
+      return false;
+    }
   }
 
   // A name from outside the graph may already be in use.
@@ -121,8 +133,11 @@ bool Rewriter::keep_interface_names() {
     for (const ValueId other : evaluator_.names.find(naming.name)) {
       if (other == naming.value || graph_[other].scope != evaluator_.scope) continue;
       const NodeId producer = graph_[other].producer;
-      const bool stays_an_input = producer != NodeId::None && graph_[producer].role == Node::Role::Input && !has(producer, kOfMainPattern);
-      if (stays_an_input || needs_its_name(other)) return refuse("the interface already has a value named {}", quote(naming.name));
+      const bool stays_an_input =
+          producer != NodeId::None && graph_[producer].role == Node::Role::Input && !has(producer, kOfMainPattern);
+      if (stays_an_input || needs_its_name(other)) {
+        return refuse("the interface already has a value named {}", quote(naming.name));
+      }
       naming.taken_from = other;
     }
   }
@@ -131,7 +146,9 @@ bool Rewriter::keep_interface_names() {
 
 bool Rewriter::check_inputs_and_outputs() {
   const Scope& scope = graph_[evaluator_.scope];
-  if (!boundaries_.empty() && scope.kind != Scope::Kind::Entry) return refuse("a body cannot gain an Input or an Output");
+  if (!boundaries_.empty() && scope.kind != Scope::Kind::Entry) {
+    return refuse("a body cannot gain an Input or an Output");
+  }
   size_t outputs = scope.outputs.size();
   for (const Boundary& boundary : boundaries_) {
     const NodeView& node = draft_.nodes()[boundary.draft].view;
@@ -140,7 +157,9 @@ bool Rewriter::check_inputs_and_outputs() {
     if (boundary.replaced != NodeId::None && !has(boundary.replaced, kDying)) {
       return refuse("the input {} is still used elsewhere", quote(graph_.node_name(boundary.replaced)));
     }
-    if (!builds_test_ && !graph_[node.results.first].type->ranked) return refuse("the shape of the new Input is not known; state its type");
+    if (!builds_test_ && !graph_[node.results.first].type->ranked) {
+      return refuse("the shape of the new Input is not known; state its type");
+    }
   }
   for (const NodeId node : matched_) outputs -= graph_[node].role == Node::Role::Output && has(node, kDying) ? 1 : 0;
   return outputs > 0 || scope.outputs.empty() || refuse("the model would have no output left");

@@ -30,14 +30,19 @@ bool Rewriter::run_statement(const Statement& statement) {
   if (starred != targets.end() && starred->replaced != kNoSlot && evaluator_.slot(starred->replaced).is(Kind::List)) {
     count = Datum::of_size(targets.size() - 1 + evaluator_.slot(starred->replaced).size);
   }
-  const bool replaces_node = !unpacks && (targets.empty() || (targets[0].replaced != kNoSlot && evaluator_.slot(targets[0].replaced).is(Kind::Node)));
+  const bool replaces_node =
+      !unpacks &&
+      (targets.empty() || (targets[0].replaced != kNoSlot && evaluator_.slot(targets[0].replaced).is(Kind::Node)));
   if (replaces_node) count = Datum::of_int(0);
 
   const Datum value = evaluator_.evaluate_assigned(statement.value, count);
   if (value.is_unknown()) return refuse_unknown(value);
   if (replaces_node) return true;
   try {
-    if (!unpacks) return assign(targets[0], value.is(Kind::List) && value.has(Datum::kResults) && value.size > 0 ? value.items[0] : value);
+    if (!unpacks) {
+      return assign(targets[0],
+                    value.is(Kind::List) && value.has(Datum::kResults) && value.size > 0 ? value.items[0] : value);
+    }
     const bool one_result = value.is(Kind::Value) && statement.value.is(Code::Kind::Make);
     const Datum list = one_result ? evaluator_.arena.list({&value, 1}) : as_list(evaluator_, value);
     if (list.is_unknown()) return refuse_unknown(list);
@@ -67,13 +72,16 @@ bool Rewriter::assign(const Target& target, Datum value) {
       Type elements = type;
       if (elements.scaling == Type::Scaling::Open) elements.scaling = Type::Scaling::Settled;
       const Tensor tensor = as_tensor(evaluator_, item);
-      const Datum shaped = evaluator_.keep(type.is_static() && tensor.rank() == 0 ? broadcast_to(tensor, type.shape) : tensor);
+      const Datum shaped =
+          evaluator_.keep(type.is_static() && tensor.rank() == 0 ? broadcast_to(tensor, type.shape) : tensor);
       return Datum::of(draft_.store(shaped, elements, type.scaling == Type::Scaling::Needed));
     };
     value = target.starred ? evaluator_.arena.list_of(value.list(), typed) : typed(value);
     for (const Datum& item : target.starred ? value.list() : std::span(&value, 1)) {
       const ValueId id = item.value();
-      if (draft_.node_of(id) != nullptr ? draft_.refine(id, type) : merged(*graph_[id].type, type).has_value()) continue;
+      if (draft_.node_of(id) != nullptr ? draft_.refine(id, type) : merged(*graph_[id].type, type).has_value()) {
+        continue;
+      }
       span_ = target.span;
       return refuse("the value is {}, not {}", notation(graph_, graph_[id].type), notation(graph_, &type));
     }
@@ -124,7 +132,7 @@ bool Rewriter::add_redirect(const Datum& old, Datum value) {
   if (value.is(Kind::List) && value.has(Datum::kResults)) value = value.items[0];
   if (value.is(Kind::Value) && value.value() == old.value()) return true;
   const bool stays_as_stored = value.is(Kind::Value) && graph_[value.value()].storage != Value::Storage::Sparse;
-  const ValueId replacement = stays_as_stored        ? value.value()
+  const ValueId replacement = stays_as_stored         ? value.value()
                               : value.is(Kind::Value) ? draft_.add_constant(graph_.constant(value.value()))
                                                       : constant_replacing(old.value(), value);
   if (graph_[old.value()].scope != evaluator_.scope || !graph_.is_visible(replacement, evaluator_.scope)) {
@@ -156,7 +164,9 @@ void Rewriter::settle_open_types() {
   draft_.propagate();
   draft_.assume_usual_types();
   for (const Boundary& boundary : boundaries_) {
-    if (boundary.replaced != NodeId::None) draft_.lend(value_at(boundary), *graph_[graph_.boundary_value(boundary.replaced)].type);
+    if (boundary.replaced != NodeId::None) {
+      draft_.lend(value_at(boundary), *graph_[graph_.boundary_value(boundary.replaced)].type);
+    }
   }
   for (const DraftNode& node : builds_test_ ? draft_.nodes() : std::span<DraftNode>()) {
     if (draft_.propagate() || node.settled || node.operands.empty() || !node.operands[0].is(Kind::Value)) continue;
@@ -176,13 +186,15 @@ bool Rewriter::settle_types() {
     if (old_type == new_type) continue;
     const std::optional<Type> both = merged(*old_type, *new_type);
     if (!both) {
-      return refuse("{} is {}, but its replacement is {}", quote(graph_[redirect.old].name), notation(graph_, old_type), notation(graph_, new_type));
+      return refuse("{} is {}, but its replacement is {}", quote(graph_[redirect.old].name), notation(graph_, old_type),
+                    notation(graph_, new_type));
     }
     if (draft_.node_of(value) != nullptr) graph_.set_type(value, graph_.interner.type(*both));
   }
   const std::span<DraftNode> nodes = draft_.nodes();
   for (size_t i = 0; i < nodes.size(); ++i) {
-    const bool stands_alone = nodes[i].view.results.empty() || nodes[i].view.op->is(Trait::Input) || nodes[i].view.op->is(Trait::Writes);
+    const bool stands_alone =
+        nodes[i].view.results.empty() || nodes[i].view.op->is(Trait::Input) || nodes[i].view.op->is(Trait::Writes);
     if (stands_alone && i >= first_draft_in_effect_) draft_.need(nodes[i]);
   }
   pair_boundaries();

@@ -22,7 +22,8 @@ Rewriter::Outcome Rewriter::apply(const Rule& rule, std::span<const Claim> claim
   return outcome;
 }
 
-Rewriter::Outcome Rewriter::build(const Rule& graph, size_t first_statement_in_effect, std::span<const Type* const> output_types) {
+Rewriter::Outcome Rewriter::build(const Rule& graph, size_t first_statement_in_effect,
+                                  std::span<const Type* const> output_types) {
   const Scoped builds_test(builds_test_, true);
   const Scoped first_statement(first_statement_in_effect_, first_statement_in_effect);
   const Scoped types(output_types_, output_types);
@@ -51,16 +52,19 @@ Rewriter::Outcome Rewriter::attempt() {
   if (draft_.nodes().size() > first_identity_ && changes_nothing()) return Outcome::Unchanged;
   find_dying_nodes();
   const bool removes = std::ranges::any_of(matched_, [&](NodeId node) { return has(node, kDying); });
-  if (!removes && redirects_.empty() && std::ranges::none_of(draft_.nodes(), &DraftNode::live)) return Outcome::Unchanged;
-  return check_inputs_and_outputs() && check_shared_work() && check_effects() && schedule() ? Outcome::Changed : Outcome::Refused;
+  if (!removes && redirects_.empty() && std::ranges::none_of(draft_.nodes(), &DraftNode::live)) {
+    return Outcome::Unchanged;
+  }
+  return check_inputs_and_outputs() && check_shared_work() && check_effects() && schedule() ? Outcome::Changed
+                                                                                            : Outcome::Refused;
 }
 
 void Rewriter::clear() {
   for (const NodeId node : marked_nodes_) marks_[node] = 0;
   for (const ValueId value : marked_values_) value_marks_[value] = {};
   const auto clear_all = [](auto&... lists) { (lists.clear(), ...); };
-  clear_all(marked_nodes_, marked_values_, matched_, redirects_, boundaries_, namings_, stateful_drafts_, control_edges_.before,
-            control_edges_.after, made_, moved_uses_, released_);
+  clear_all(marked_nodes_, marked_values_, matched_, redirects_, boundaries_, namings_, stateful_drafts_,
+            control_edges_.before, control_edges_.after, made_, moved_uses_, released_);
   first_stateful_ = last_stateful_ = NodeId::None;
   first_draft_in_effect_ = 0;
 }
@@ -83,7 +87,8 @@ const Redirect* Rewriter::redirect_of(ValueId value) const {
 }
 
 bool Rewriter::refuse_unknown(const Datum& unknown) {
-  if (evaluator_.last_unknown.source == span_.source && evaluator_.last_unknown.begin >= span_.begin && evaluator_.last_unknown.end <= span_.end) {
+  if (evaluator_.last_unknown.source == span_.source && evaluator_.last_unknown.begin >= span_.begin &&
+      evaluator_.last_unknown.end <= span_.end) {
     span_ = evaluator_.last_unknown;
   }
   return refuse("{}", unknown.text());
@@ -93,9 +98,13 @@ bool Rewriter::rebuilds(ValueId old, ValueId value) {
   if (old == value) return true;
   if (old == ValueId::None || value == ValueId::None || !draft_.is_new(value)) return false;
   const DraftNode* node = draft_.node_of(value);
-  if (node == nullptr) return graph_[old].storage == Value::Storage::Dense && identical(graph_.constant(old), graph_.constant(value));
+  if (node == nullptr) {
+    return graph_[old].storage == Value::Storage::Dense && identical(graph_.constant(old), graph_.constant(value));
+  }
   const NodeId producer = graph_[old].producer;
-  return has(producer, kClaimed) && index_of(old) - index_of(graph_[producer].results.first) == index_of(value) - index_of(node->view.results.first) &&
+  return has(producer, kClaimed) &&
+         index_of(old) - index_of(graph_[producer].results.first) ==
+             index_of(value) - index_of(node->view.results.first) &&
          merged(*graph_[old].type, *graph_[value].type) && rebuilds(producer, node->view);
 }
 
@@ -103,7 +112,8 @@ bool Rewriter::rebuilds(NodeId old, const NodeView& node) {
   if (&evaluator_.op_of(old) != node.op || graph_[old].results.size() != node.results.size()) return false;
   for (size_t i = 0; i < std::max(graph_[old].operands.size(), node.operands.size()); ++i) {
     const bool present = i < node.operands.size() && !node.operands[i].is_none();
-    if (!rebuilds(i < graph_[old].operands.size() ? graph_.operand(old, i) : ValueId::None, present ? node.operands[i].value() : ValueId::None)) {
+    if (!rebuilds(i < graph_[old].operands.size() ? graph_.operand(old, i) : ValueId::None,
+                  present ? node.operands[i].value() : ValueId::None)) {
       return false;
     }
   }
@@ -135,7 +145,8 @@ bool Rewriter::changes_nothing() {
     ++twins;
   }
   const auto must_be_rebuilt = [&](NodeId old) { return has(old, kOfMainPattern) && graph_[old].results.empty(); };
-  return (twins > 0 || !redirects_.empty()) && twins >= static_cast<size_t>(std::ranges::count_if(matched_, must_be_rebuilt));
+  return (twins > 0 || !redirects_.empty()) &&
+         twins >= static_cast<size_t>(std::ranges::count_if(matched_, must_be_rebuilt));
 }
 
 }  // namespace rw

@@ -19,7 +19,8 @@ class Rewriter {
     Span span;
   };
 
-  explicit Rewriter(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.graph), draft_(evaluator), effects_(evaluator) {}
+  explicit Rewriter(Evaluator& evaluator)
+      : evaluator_(evaluator), graph_(evaluator.graph), draft_(evaluator), effects_(evaluator) {}
 
   // The match's bindings are in the evaluator's frame.
   Outcome apply(const Rule& rule, std::span<const Claim> claims);
@@ -73,7 +74,9 @@ class Rewriter {
   Outcome attempt();
   void clear();
   void mark(NodeId node, uint8_t marks);
-  bool has(NodeId node, Mark mark) const { return node != NodeId::None && index_of(node) < marks_.size() && (marks_[node] & mark) != 0; }
+  bool has(NodeId node, Mark mark) const {
+    return node != NodeId::None && index_of(node) < marks_.size() && (marks_[node] & mark) != 0;
+  }
   ValueMarks& marks_of(ValueId value);
   const Redirect* redirect_of(ValueId value) const;
   template <typename... Args>

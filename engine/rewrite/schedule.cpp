@@ -36,7 +36,9 @@ void Rewriter::find_anchors(bool as_late_as_possible) {
   const auto order = [&](NodeId node) { return node == NodeId::None ? 0 : graph_[node].order; };
   anchors_.clear();
   const auto anchor_pending = [&](NodeId after) {
-    for (const NodeId waiting : control_edges_.after) after = std::ranges::min(after, graph_[waiting].previous, {}, order);
+    for (const NodeId waiting : control_edges_.after) {
+      after = std::ranges::min(after, graph_[waiting].previous, {}, order);
+    }
     for (const Item& item : pending_) anchors_.push_back({after, item});
     pending_.clear();
   };
@@ -65,12 +67,16 @@ void Rewriter::find_anchors(bool as_late_as_possible) {
     }
     anchor_pending(node.op->is(Trait::Output) || matched_.empty() ? graph_[evaluator_.scope].last : matched_[0]);
   }
-  if (anchors_.size() > 1) std::ranges::stable_sort(anchors_, {}, [&](const Anchor& anchor) { return order(anchor.after); });
+  if (anchors_.size() > 1) {
+    std::ranges::stable_sort(anchors_, {}, [&](const Anchor& anchor) { return order(anchor.after); });
+  }
 }
 
 void Rewriter::push_producer(ValueId value) {
   if (const DraftNode* drafted = draft_.node_of(value)) {
-    if (!drafted->view.op->is(Trait::Input)) pending_.push_back({static_cast<uint32_t>(drafted - draft_.nodes().data())});
+    if (!drafted->view.op->is(Trait::Input)) {
+      pending_.push_back({static_cast<uint32_t>(drafted - draft_.nodes().data())});
+    }
   } else if (graph_[value].producer != NodeId::None && graph_[value].scope == evaluator_.scope) {
     pending_.push_back({.node = graph_[value].producer});
   }
@@ -86,7 +92,9 @@ void Rewriter::push_captures(std::span<const ScopeId> scopes) {
       std::ranges::copy(graph_.scopes_of(node), std::back_inserter(nested));
       for (const UseId use : graph_[node].operands) {
         const ValueId value = graph_[use].value;
-        if (value != ValueId::None) push_producer(redirect_of(value) == nullptr ? value : redirect_of(value)->replacement);
+        if (value != ValueId::None) {
+          push_producer(redirect_of(value) == nullptr ? value : redirect_of(value)->replacement);
+        }
       }
     }
   }
@@ -102,20 +110,25 @@ bool Rewriter::push_dependencies(const Item& item) {
     push_captures(scopes_of(node));
     for (const NodeId awaited : control_edges_.before) pending_.push_back({.node = awaited});
     const auto stateful = std::ranges::lower_bound(stateful_drafts_, item.draft);
-    if (stateful != stateful_drafts_.begin() && stateful != stateful_drafts_.end() && *stateful == item.draft) pending_.push_back({stateful[-1]});
+    if (stateful != stateful_drafts_.begin() && stateful != stateful_drafts_.end() && *stateful == item.draft) {
+      pending_.push_back({stateful[-1]});
+    }
   } else {
     const Node& node = graph_[item.node];
     if (std::ranges::find(control_edges_.after, item.node) != control_edges_.after.end()) {
       return refuse("{} would have to run both before and after the replacement", describe(graph_, item.node));
     }
-    if (effects_.of(item.node) >= Effect::Reads) return refuse("{} touches state, and would have to move", describe(graph_, item.node));
+    if (effects_.of(item.node) >= Effect::Reads) {
+      return refuse("{} touches state, and would have to move", describe(graph_, item.node));
+    }
     for (const UseId use : node.operands) {
       const ValueId value = graph_[use].value;
       if (value == ValueId::None || graph_.is_back_edge(use)) continue;
       push_producer(redirect_of(value) == nullptr ? value : redirect_of(value)->replacement);
     }
     push_captures(graph_.scopes_of(item.node));
-    for (const NodeId awaited : node.has_control_edges ? graph_.control_edges(item.node).before : std::span<const NodeId>()) {
+    for (const NodeId awaited :
+         node.has_control_edges ? graph_.control_edges(item.node).before : std::span<const NodeId>()) {
       pending_.push_back({.node = awaited});
     }
   }
@@ -130,15 +143,21 @@ bool Rewriter::place(const Anchor& anchor) {
     pending_.pop_back();
     const bool is_old = item.node != NodeId::None;
     if (is_old && graph_[item.node].order <= bound && !item.expanded) continue;
-    const auto add_mark = [&](Mark added) { is_old ? mark(item.node, added) : void(draft_marks_[item.draft] |= added); };
-    const auto has_mark = [&](Mark asked) { return is_old ? has(item.node, asked) : (draft_marks_[item.draft] & asked) != 0; };
+    const auto add_mark = [&](Mark added) {
+      is_old ? mark(item.node, added) : void(draft_marks_[item.draft] |= added);
+    };
+    const auto has_mark = [&](Mark asked) {
+      return is_old ? has(item.node, asked) : (draft_marks_[item.draft] & asked) != 0;
+    };
     if (has_mark(kHoisted)) continue;
     if (item.expanded) {
       add_mark(kHoisted);
       placements_.push_back({anchor.after, item});
       continue;
     }
-    if (has_mark(kVisiting)) return refuse("the replacement would depend on the value that it replaces, which makes a cycle");
+    if (has_mark(kVisiting)) {
+      return refuse("the replacement would depend on the value that it replaces, which makes a cycle");
+    }
     if (!is_old && first_stateful_ != NodeId::None && std::ranges::binary_search(stateful_drafts_, item.draft) &&
         bound < graph_[first_stateful_].order && anchor.after != graph_[first_stateful_].previous) {
       return refuse("an op that touches state would have to move");

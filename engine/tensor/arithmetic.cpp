@@ -82,8 +82,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const int64_t inner = left.shape.back();
   const int64_t columns = right.shape.back();
   if (right.shape[right.rank() - 2] != inner) throw mismatch();
-  const Shape batch = broadcast_shapes({left.shape.begin(), left.shape.end() - 2},
-                                       {right.shape.begin(), right.shape.end() - 2});
+  const Shape batch =
+      broadcast_shapes({left.shape.begin(), left.shape.end() - 2}, {right.shape.begin(), right.shape.end() - 2});
   Shape shape = batch;
   if (a.rank() > 1) shape.push_back(rows);
   if (b.rank() > 1) shape.push_back(columns);
@@ -184,7 +184,8 @@ Tensor calculate(Operator op, const Tensor& a, const Tensor& b) {
 
 Tensor map_reals(const Tensor& tensor, double (*function)(double)) {
   require_numbers(tensor);
-  const Promoted type = is_float(real_dtype(tensor)) ? Promoted{real_dtype(tensor), tensor.weak} : Promoted{DType::F64, true};
+  const Promoted type =
+      is_float(real_dtype(tensor)) ? Promoted{real_dtype(tensor), tensor.weak} : Promoted{DType::F64, true};
   return result_of(type, tensor.shape, tensor.cost(), [=] {
     std::vector<double> numbers = elements<double>(tensor);
     std::ranges::transform(numbers, numbers.begin(), function);
@@ -246,7 +247,8 @@ Tensor argsort(const Tensor& tensor) {
       const std::span row = std::span(order).subspan(start, run);
       std::iota(row.begin(), row.end(), 0);
       std::ranges::stable_sort(row, [&](int64_t i, int64_t j) {
-        return numbers[start + i] < numbers[start + j] || (std::isnan(numbers[start + j]) && !std::isnan(numbers[start + i]));
+        return numbers[start + i] < numbers[start + j] ||
+               (std::isnan(numbers[start + j]) && !std::isnan(numbers[start + i]));
       });
     }
   });
@@ -257,10 +259,10 @@ Tensor argsort(const Tensor& tensor) {
 
 bool all_close(const Tensor& a, const Tensor& b, double relative, double absolute) {
   const Shape shape = broadcast_shapes(a.shape, b.shape);
-  return std::ranges::equal(elements<double>(broadcast_to(a, shape)), elements<double>(broadcast_to(b, shape)),
-                            [&](double x, double y) {
-                              return x == y || (std::isfinite(y) && std::abs(x - y) <= absolute + relative * std::abs(y));
-                            });
+  return std::ranges::equal(
+      elements<double>(broadcast_to(a, shape)), elements<double>(broadcast_to(b, shape)), [&](double x, double y) {
+        return x == y || (std::isfinite(y) && std::abs(x - y) <= absolute + relative * std::abs(y));
+      });
 }
 
 }  // namespace rw

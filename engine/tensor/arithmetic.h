@@ -6,8 +6,22 @@
 namespace rw {
 
 enum class Operator : uint8_t {
-  Add, Subtract, Multiply, Divide, FloorDivide, Modulo, Power, Minimum, Maximum, MatMul,
-  Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual,
+  Add,
+  Subtract,
+  Multiply,
+  Divide,
+  FloorDivide,
+  Modulo,
+  Power,
+  Minimum,
+  Maximum,
+  MatMul,
+  Less,
+  LessEqual,
+  Greater,
+  GreaterEqual,
+  Equal,
+  NotEqual,
 };
 
 constexpr bool is_comparison(Operator op) { return op >= Operator::Less; }

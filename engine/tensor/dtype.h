@@ -9,8 +9,31 @@
 namespace rw {
 
 enum class DType : uint8_t {
-  Unknown, Bool, I2, I4, I8, I16, I32, I64, U2, U4, U8, U16, U32, U64,
-  F8E4M3, F8E5M2, F16, BF16, F32, F64, C64, C128, String, Resource, Variant,
+  Unknown,
+  Bool,
+  I2,
+  I4,
+  I8,
+  I16,
+  I32,
+  I64,
+  U2,
+  U4,
+  U8,
+  U16,
+  U32,
+  U64,
+  F8E4M3,
+  F8E5M2,
+  F16,
+  BF16,
+  F32,
+  F64,
+  C64,
+  C128,
+  String,
+  Resource,
+  Variant,
 };
 
 struct DTypeInfo {
@@ -24,15 +47,11 @@ struct DTypeInfo {
 inline constexpr auto kDTypes = [] {
   using enum DTypeInfo::Family;
   return std::to_array<DTypeInfo>({
-      {"_", 0, Other}, {"bool", 8, Bool},
-      {"i2", 2, Signed}, {"i4", 4, Signed}, {"i8", 8, Signed},
-      {"i16", 16, Signed}, {"i32", 32, Signed}, {"i64", 64, Signed},
-      {"u2", 2, Unsigned}, {"u4", 4, Unsigned}, {"u8", 8, Unsigned},
-      {"u16", 16, Unsigned}, {"u32", 32, Unsigned}, {"u64", 64, Unsigned},
-      {"f8e4m3", 8, Float}, {"f8e5m2", 8, Float}, {"f16", 16, Float},
-      {"bf16", 16, Float}, {"f32", 32, Float}, {"f64", 64, Float},
-      {"c64", 64, Other}, {"c128", 128, Other},
-      {"string", 0, Other}, {"resource", 0, Other}, {"variant", 0, Other},
+      {"_", 0, Other},      {"bool", 8, Bool},     {"i2", 2, Signed},     {"i4", 4, Signed},      {"i8", 8, Signed},
+      {"i16", 16, Signed},  {"i32", 32, Signed},   {"i64", 64, Signed},   {"u2", 2, Unsigned},    {"u4", 4, Unsigned},
+      {"u8", 8, Unsigned},  {"u16", 16, Unsigned}, {"u32", 32, Unsigned}, {"u64", 64, Unsigned},  {"f8e4m3", 8, Float},
+      {"f8e5m2", 8, Float}, {"f16", 16, Float},    {"bf16", 16, Float},   {"f32", 32, Float},     {"f64", 64, Float},
+      {"c64", 64, Other},   {"c128", 128, Other},  {"string", 0, Other},  {"resource", 0, Other}, {"variant", 0, Other},
   });
 }();
 
@@ -41,9 +60,7 @@ constexpr std::string_view name_of(DType dtype) { return info(dtype).name; }
 constexpr int bits(DType dtype) { return info(dtype).bits; }
 constexpr bool is_float(DType dtype) { return info(dtype).family == DTypeInfo::Family::Float; }
 constexpr bool is_signed(DType dtype) { return info(dtype).family == DTypeInfo::Family::Signed; }
-constexpr bool is_integer(DType dtype) {
-  return is_signed(dtype) || info(dtype).family == DTypeInfo::Family::Unsigned;
-}
+constexpr bool is_integer(DType dtype) { return is_signed(dtype) || info(dtype).family == DTypeInfo::Family::Unsigned; }
 
 // Whether rules can compute with such elements.
 constexpr bool is_number(DType dtype) {

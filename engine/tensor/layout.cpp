@@ -100,7 +100,9 @@ std::optional<SharedQuantization> joined_quantization(std::span<const Tensor> te
       all([&](const Tensor& t) { return same_quantization(t.quantization, first.quantization); })) {
     return first.quantization;
   }
-  if (!all([&](const Tensor& t) { return varies_along(t, axis) || (t.quantization && t.shape[axis] == 1 && !is_per_axis(t)); })) {
+  if (!all([&](const Tensor& t) {
+        return varies_along(t, axis) || (t.quantization && t.shape[axis] == 1 && !is_per_axis(t));
+      })) {
     return std::nullopt;
   }
   Quantization joined{{}, {}, static_cast<int>(axis)};

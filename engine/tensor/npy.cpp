@@ -25,8 +25,9 @@ Tensor read_npy(std::string_view file) {
   std::string family;
   int width = 0;
   std::string extents;
-  const bool plain = RE2::PartialMatch(header, R"('descr':\s*'([<>|])([bifuc])(\d\d?)')", &byte_order, &family, &width) &&
-                     RE2::PartialMatch(header, R"('shape':\s*\(([\d, L]*)\))", &extents);
+  const bool plain =
+      RE2::PartialMatch(header, R"('descr':\s*'([<>|])([bifuc])(\d\d?)')", &byte_order, &family, &width) &&
+      RE2::PartialMatch(header, R"('shape':\s*\(([\d, L]*)\))", &extents);
   const auto dtype = family == "b" ? DType::Bool : dtype_named(family + std::to_string(width * 8));
   if (!plain || !dtype || byte_order == ">") throw Undefined("it does not hold little-endian numbers");
   Shape shape;

@@ -15,13 +15,15 @@ constexpr double kAbsolute = 1e-6;
 bool alike(const Type& a, const Type& b) {
   if (a.dtype != b.dtype || !merged(a.shape_only(), b.shape_only()) || !a.quantization != !b.quantization) return false;
   return !a.quantization || (a.quantization->zero_point == b.quantization->zero_point &&
-                             std::ranges::equal(a.quantization->scale, b.quantization->scale, [](float x, float y) { return std::abs(x - y) <= kRelative * y; }));
+                             std::ranges::equal(a.quantization->scale, b.quantization->scale,
+                                                [](float x, float y) { return std::abs(x - y) <= kRelative * y; }));
 }
 
 bool alike(const Tensor& a, const Tensor& b) {
   if (!is_number(a.dtype) || (!is_float(a.dtype) && !a.quantization)) return identical(a, b);
   const double step = a.quantization ? std::ranges::max(a.quantization->scale) : 0;
-  return all_close(a, b, bits(a.dtype) == 16 && is_float(a.dtype) ? 1e-2 : kRelative, a.quantization ? 1.01 * step : kAbsolute);
+  return all_close(a, b, bits(a.dtype) == 16 && is_float(a.dtype) ? 1e-2 : kRelative,
+                   a.quantization ? 1.01 * step : kAbsolute);
 }
 
 // Grows a one-to-one mapping of nodes from the outputs back.
@@ -32,7 +34,10 @@ class Comparison {
   std::optional<std::string> run(ScopeId actual, ScopeId expected) {
     const std::vector<NodeId>& got = graph_[actual].outputs;
     const std::vector<NodeId>& wanted = graph_[expected].outputs;
-    if (got.size() != wanted.size()) return fmt::format("there {} {}, not {}", got.size() == 1 ? "is" : "are", counted(got.size(), "output"), wanted.size());
+    if (got.size() != wanted.size()) {
+      return fmt::format("there {} {}, not {}", got.size() == 1 ? "is" : "are", counted(got.size(), "output"),
+                         wanted.size());
+    }
     for (const NodeId input : graph_[actual].inputs) input_names_.push_back(graph_.node_name(input));
     for (size_t i = 0; i < got.size(); ++i) {
       if (!values(graph_.boundary_value(got[i]), graph_.boundary_value(wanted[i]))) return difference_;
@@ -60,7 +65,8 @@ class Comparison {
   std::string shown(ValueId value) const {
     if (value == ValueId::None) return "nothing";
     const NodeId producer = graph_[value].producer;
-    return fmt::format("{} of type {}", producer == NodeId::None ? "a constant" : describe(graph_, producer), notation(graph_, graph_[value].type));
+    return fmt::format("{} of type {}", producer == NodeId::None ? "a constant" : describe(graph_, producer),
+                       notation(graph_, graph_[value].type));
   }
 
   bool differ(std::string difference) {
@@ -75,14 +81,18 @@ class Comparison {
     const NodeId y = graph_[b].producer;
     if ((x == NodeId::None) != (y == NodeId::None) || !alike(*graph_[a].type, *graph_[b].type)) return mismatch();
     if (x == NodeId::None) {
-      return alike(graph_.constant(a), graph_.constant(b)) || differ(fmt::format("{} holds other numbers than expected", shown(a)));
+      return alike(graph_.constant(a), graph_.constant(b)) ||
+             differ(fmt::format("{} holds other numbers than expected", shown(a)));
     }
-    const bool same_result = index_of(a) - index_of(graph_[x].results.first) == index_of(b) - index_of(graph_[y].results.first);
+    const bool same_result =
+        index_of(a) - index_of(graph_[x].results.first) == index_of(b) - index_of(graph_[y].results.first);
     return same_result && graph_[x].op == graph_[y].op ? nodes(x, y) : mismatch();
   }
 
   bool operands(NodeId x, NodeId y, bool crossed) {
-    const auto operand = [&](NodeId node, size_t i) { return i < graph_[node].operands.size() ? graph_.operand(node, i) : ValueId::None; };
+    const auto operand = [&](NodeId node, size_t i) {
+      return i < graph_[node].operands.size() ? graph_.operand(node, i) : ValueId::None;
+    };
     for (size_t i = 0; i < std::max(graph_[x].operands.size(), graph_[y].operands.size()); ++i) {
       if (!values(operand(x, i), operand(y, crossed ? 1 - i : i))) return false;
     }
@@ -91,11 +101,14 @@ class Comparison {
 
   bool nodes(NodeId x, NodeId y) {
     if (twins_.contains(x) || twins_.contains(y)) {
-      return (twins_.contains(x) && twins_[x] == y) || differ(describe(graph_, x) + " is shared in one graph and not in the other");
+      return (twins_.contains(x) && twins_[x] == y) ||
+             differ(describe(graph_, x) + " is shared in one graph and not in the other");
     }
     twins_[x] = y;
     twins_[y] = x;
-    if (graph_[x].op != graph_[y].op) return differ(fmt::format("found {} where {} is expected", describe(graph_, x), describe(graph_, y)));
+    if (graph_[x].op != graph_[y].op) {
+      return differ(fmt::format("found {} where {} is expected", describe(graph_, x), describe(graph_, y)));
+    }
     if (graph_[x].role == Node::Role::Input) {
       // An input that the expected graph makes itself may have any name.
       const std::string_view name = graph_.node_name(y);
@@ -105,7 +118,8 @@ class Comparison {
     const Datum got = OpFrame(evaluator_, x).significant_attributes();
     const Datum wanted = OpFrame(evaluator_, y).significant_attributes();
     if (!equal(evaluator_, got, wanted).is_true()) {
-      return differ(fmt::format("{} has the attributes {}, not {}", describe(graph_, x), notation(graph_, got), notation(graph_, wanted)));
+      return differ(fmt::format("{} has the attributes {}, not {}", describe(graph_, x), notation(graph_, got),
+                                notation(graph_, wanted)));
     }
     if (!evaluator_.op_of(x).is(Trait::Commutative) || graph_[x].operands.size() != 2) return operands(x, y, false);
     const std::map<NodeId, NodeId> before = twins_;

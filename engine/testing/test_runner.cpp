@@ -12,7 +12,11 @@ namespace {
 class TestRun {
  public:
   TestRun(const Program& program, const Test& test)
-      : program_(program), test_(test), graph_(program.library.dialect()), evaluator_(program.library, graph_), matcher_(evaluator_) {
+      : program_(program),
+        test_(test),
+        graph_(program.library.dialect()),
+        evaluator_(program.library, graph_),
+        matcher_(evaluator_) {
     evaluator_.random_counts = &random_counts_;
   }
 
@@ -22,12 +26,15 @@ class TestRun {
     const bool changed = driver.run(program_.stages);
     if (test_.expects_unchanged) {
       if (!changed) return std::nullopt;
-      return fmt::format("the graph was to stay unchanged\n{}got:\n{}", activity(driver, /*with_misses=*/false), printed(actual));
+      return fmt::format("the graph was to stay unchanged\n{}got:\n{}", activity(driver, /*with_misses=*/false),
+                         printed(actual));
     }
 
     const std::string what_rules_did = activity(driver, /*with_misses=*/!changed);
     std::vector<const Type*> output_types;
-    for (const NodeId output : graph_[actual].outputs) output_types.push_back(graph_[graph_.boundary_value(output)].type);
+    for (const NodeId output : graph_[actual].outputs) {
+      output_types.push_back(graph_[graph_.boundary_value(output)].type);
+    }
     const ScopeId expected = build(test_.expected, test_.first_expected, output_types);
     const std::optional<std::string> difference = first_difference(evaluator_, actual, expected);
     if (!difference) return std::nullopt;
@@ -54,12 +61,14 @@ class TestRun {
     std::string text;
     std::vector<const Rule*> silent;
     const auto add_miss = [&](const Rule& rule, std::string_view kind, const Miss& miss) {
-      text += fmt::format("{}: {} {} ({})\n", rule.name, fmt::format(fmt::runtime(kind), miss.node), miss.reason, miss.location.str());
+      text += fmt::format("{}: {} {} ({})\n", rule.name, fmt::format(fmt::runtime(kind), miss.node), miss.reason,
+                          miss.location.str());
     };
     for (const Rule& rule : program_.rules) {
       const Driver::Tally& tally = driver.tally(rule);
       if (tally.count > 0) {
-        text += fmt::format("{}: fired {}\n", rule.name, tally.count == 1 ? "once" : fmt::format("{} times", tally.count));
+        text +=
+            fmt::format("{}: fired {}\n", rule.name, tally.count == 1 ? "once" : fmt::format("{} times", tally.count));
       } else if (tally.refusal) {
         add_miss(rule, "refused at {}:", *tally.refusal);
       } else if (with_misses) {

@@ -27,7 +27,9 @@ std::string real_notation(auto number) {
 // A long list of differing numbers is left as `_`, which a pattern accepts in its place.
 std::string per_axis_notation(const auto& numbers, bool may_merge, auto show) {
   constexpr size_t kMostShown = 8;
-  if (numbers.size() == 1 || (may_merge && std::ranges::count(numbers, numbers[0]) == std::ssize(numbers))) return show(numbers[0]);
+  if (numbers.size() == 1 || (may_merge && std::ranges::count(numbers, numbers[0]) == std::ssize(numbers))) {
+    return show(numbers[0]);
+  }
   return numbers.size() > kMostShown ? "_" : "[" + joined(numbers, show) + "]";
 }
 
@@ -42,9 +44,14 @@ std::string type_notation(const Graph& graph, const Type& type) {
                         quantization->per_axis() ? fmt::format(", axis={}", quantization->axis) : "");
   }
   if (!type.ranked) return text;
-  return text + "[" + joined(type.shape, [&](int64_t dimension) {
-           return dimension == kAnyExtent ? "_" : notation(graph, dimension < 0 ? Datum::of_symbol(dimension) : Datum::of_int(dimension));
-         }) + "]";
+  return text + "[" +
+         joined(type.shape,
+                [&](int64_t dimension) {
+                  return dimension == kAnyExtent
+                             ? "_"
+                             : notation(graph, dimension < 0 ? Datum::of_symbol(dimension) : Datum::of_int(dimension));
+                }) +
+         "]";
 }
 
 }  // namespace
@@ -56,14 +63,18 @@ std::string notation(const Graph& graph, const Datum& datum) {
     case Kind::Unknown: return "_";
     case Kind::Bool: return datum.is_true() ? "true" : "false";
     case Kind::Int: return std::to_string(datum.integer);
-    case Kind::Float: return datum.has(Datum::kSingle) ? real_notation(static_cast<float>(datum.real)) : real_notation(datum.real);
+    case Kind::Float:
+      return datum.has(Datum::kSingle) ? real_notation(static_cast<float>(datum.real)) : real_notation(datum.real);
     case Kind::Symbol: return quote(graph.interner.symbol_name(datum.integer));
     case Kind::String: return quote(datum.text());
     case Kind::DType: return std::string(name_of(datum.dtype()));
     case Kind::Type: return type_notation(graph, *datum.type);
     case Kind::List: return "[" + joined(datum.list(), [&](const Datum& item) { return notation(graph, item); }) + "]";
     case Kind::Attributes:
-      return "(" + joined(datum.attributes(), [&](const Attribute& a) { return printable(a.name) + "=" + notation(graph, a.value); }) + ")";
+      return "(" +
+             joined(datum.attributes(),
+                    [&](const Attribute& a) { return printable(a.name) + "=" + notation(graph, a.value); }) +
+             ")";
     case Kind::Tensor: return "const " + type_notation(graph, Type::of(*datum.tensor));
     case Kind::Value: return quote(graph[datum.value()].name);
     case Kind::Node: return describe(graph, datum.node());

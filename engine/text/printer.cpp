@@ -16,7 +16,9 @@ namespace {
 std::string identifier_for(std::string_view name) {
   constexpr size_t kLongest = 28;
   name = name.substr(0, name.find(';'));
-  while (name.size() > kLongest && name.find_first_of("/.") < name.size() - 1) name.remove_prefix(name.find_first_of("/.") + 1);
+  while (name.size() > kLongest && name.find_first_of("/.") < name.size() - 1) {
+    name.remove_prefix(name.find_first_of("/.") + 1);
+  }
   std::string identifier;
   for (const char c : name.substr(name.size() - std::min(name.size(), 2 * kLongest))) {
     if (absl::ascii_isalnum(c)) {
@@ -27,7 +29,8 @@ std::string identifier_for(std::string_view name) {
   }
   if (identifier.ends_with('_')) identifier.pop_back();
   if (identifier.empty() || absl::ascii_isdigit(identifier[0])) identifier.insert(0, "t");
-  constexpr auto kReserved = std::to_array<std::string_view>({"and", "or", "not", "in", "is", "if", "else", "for", "let", "return", "where", "custom"});
+  constexpr auto kReserved = std::to_array<std::string_view>(
+      {"and", "or", "not", "in", "is", "if", "else", "for", "let", "return", "where", "custom"});
   const bool reserved = constant_named(identifier) || std::ranges::find(kReserved, identifier) != kReserved.end();
   return reserved ? identifier + "_" : identifier;
 }
@@ -36,8 +39,9 @@ std::string identifier_for(std::string_view name) {
 bool is_shown_in_full(const Value& value, const Tensor& constant) {
   constexpr int64_t kMostIntegers = 16;
   constexpr int64_t kMostFloats = 1;
-  return value.storage == Value::Storage::Dense && !constant.quantization && is_number(constant.dtype) && constant.rank() <= 2 &&
-         constant.size() > 0 && constant.size() <= (is_float(constant.dtype) ? kMostFloats : kMostIntegers);
+  return value.storage == Value::Storage::Dense && !constant.quantization && is_number(constant.dtype) &&
+         constant.rank() <= 2 && constant.size() > 0 &&
+         constant.size() <= (is_float(constant.dtype) ? kMostFloats : kMostIntegers);
 }
 
 }  // namespace
@@ -51,7 +55,9 @@ void Printer::focus_on(ValueId value, int distance) {
     for (int step = 0; step < distance + (forwards ? 0 : 1) && !frontier.empty(); ++step) {
       std::vector<NodeId> nodes;
       for (const ValueId reached : std::exchange(frontier, {})) {
-        for (UseId use = graph_[reached].first_use; forwards && use != UseId::None; use = graph_[use].next) nodes.push_back(graph_[use].user);
+        for (UseId use = graph_[reached].first_use; forwards && use != UseId::None; use = graph_[use].next) {
+          nodes.push_back(graph_[use].user);
+        }
         if (!forwards && graph_[reached].producer != NodeId::None) nodes.push_back(graph_[reached].producer);
       }
       for (const NodeId node : nodes) {
@@ -78,7 +84,8 @@ const std::string& Printer::variable(ValueId value) {
 }
 
 std::string Printer::typed(ValueId value) {
-  return fmt::format("{}: {}{}", variable(value), graph_[value].is_constant() ? "const " : "", notation(graph_, graph_[value].type));
+  return fmt::format("{}: {}{}", variable(value), graph_[value].is_constant() ? "const " : "",
+                     notation(graph_, graph_[value].type));
 }
 
 std::string Printer::operand(ValueId value) {
@@ -103,15 +110,19 @@ std::string Printer::line(NodeId id) {
   std::vector<std::string> results;
   for (const ValueId result : node.results) results.push_back(typed(result));
   std::vector<std::string> arguments;
-  for (const Datum& value : evaluator_.view(id).operands) arguments.push_back(operand(value.is_none() ? ValueId::None : value.value()));
+  for (const Datum& value : evaluator_.view(id).operands) {
+    arguments.push_back(operand(value.is_none() ? ValueId::None : value.value()));
+  }
   OpFrame frame(evaluator_, id);
   for (const Attribute& attribute : frame.significant_attributes().attributes()) {
     const AttributeDefinition* definition = frame.definition().find(attribute.name);
-    const bool is_member = definition != nullptr && definition->type.enumeration != nullptr && attribute.value.is(Datum::Kind::String);
-    arguments.push_back(printable(attribute.name) + "=" + (is_member ? printable(attribute.value.text()) : notation(graph_, attribute.value)));
+    const bool is_member =
+        definition != nullptr && definition->type.enumeration != nullptr && attribute.value.is(Datum::Kind::String);
+    arguments.push_back(printable(attribute.name) + "=" +
+                        (is_member ? printable(attribute.value.text()) : notation(graph_, attribute.value)));
   }
-  return fmt::format("  {}{}{}({}){}\n", fmt::join(results, ", "), results.empty() ? "" : " = ", op_notation(graph_.op_name(id)),
-                     fmt::join(arguments, ", "), real_names(node.results));
+  return fmt::format("  {}{}{}({}){}\n", fmt::join(results, ", "), results.empty() ? "" : " = ",
+                     op_notation(graph_.op_name(id)), fmt::join(arguments, ", "), real_names(node.results));
 }
 
 void Printer::print(ScopeId id) {
@@ -122,11 +133,16 @@ void Printer::print(ScopeId id) {
 
   // `Input()` stands only for the model's own inputs.
   std::vector<std::string> parameters;
-  for (size_t i = 0; scope.kind != Scope::Kind::Entry && i < scope.inputs.size(); ++i) parameters.push_back(typed(graph_.boundary_value(scope.inputs[i])));
-  write_(fmt::format("{}{} {{{}\n", notation(graph_, Datum::of(id)), parameters.empty() ? "" : fmt::format("({})", fmt::join(parameters, ", ")),
+  for (size_t i = 0; scope.kind != Scope::Kind::Entry && i < scope.inputs.size(); ++i) {
+    parameters.push_back(typed(graph_.boundary_value(scope.inputs[i])));
+  }
+  write_(fmt::format("{}{} {{{}\n", notation(graph_, Datum::of(id)),
+                     parameters.empty() ? "" : fmt::format("({})", fmt::join(parameters, ", ")),
                      scope.name.empty() ? "" : "  # " + quote(scope.name)));
   for (const NodeId input : parameters.empty() ? scope.inputs : std::span<const NodeId>()) {
-    if (is_shown(input)) write_(fmt::format("  {} = Input(){}\n", typed(graph_.boundary_value(input)), real_names(graph_[input].results)));
+    if (is_shown(input)) {
+      write_(fmt::format("  {} = Input(){}\n", typed(graph_.boundary_value(input)), real_names(graph_[input].results)));
+    }
   }
   for (const NodeId node : graph_.nodes(id)) {
     if (graph_[node].role == Node::Role::Compute && is_shown(node)) write_(line(node));

@@ -17,7 +17,9 @@ def sample(detail, random):
         return random.uniform(-1, 1, shape).astype(dtype)
     if detail["quantization"][0]:
         return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
-    return random.integers(0, 2, shape).astype(dtype) if dtype.kind == "b" else random.integers(1, 3, shape).astype(dtype)
+    return (
+        random.integers(0, 2, shape).astype(dtype) if dtype.kind == "b" else random.integers(1, 3, shape).astype(dtype)
+    )
 
 
 def outputs(path, inputs=None, delegates=False, steps=2):
@@ -31,7 +33,9 @@ def outputs(path, inputs=None, delegates=False, steps=2):
     results = []
     for _ in range(steps):
         for i, detail in enumerate(model.get_input_details()):
-            model.set_tensor(detail["index"], sample(detail, random) if inputs is None else np.asarray(inputs[i], detail["dtype"]))
+            model.set_tensor(
+                detail["index"], sample(detail, random) if inputs is None else np.asarray(inputs[i], detail["dtype"])
+            )
         model.invoke()
         results += [model.get_tensor(detail["index"]) for detail in model.get_output_details()]
     return results

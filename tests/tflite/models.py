@@ -40,13 +40,18 @@ class Builder:
 
     def tensor(self, shape, dtype="float32", name=None, scale=None, zero_point=0, axis=0, **fields):
         """A dimension of -1 is dynamic."""
-        tensor = filled(schema.TensorT(), shape=[abs(d) for d in shape], type=tensor_type(dtype), hasRank=True, **fields)
+        tensor = filled(
+            schema.TensorT(), shape=[abs(d) for d in shape], type=tensor_type(dtype), hasRank=True, **fields
+        )
         tensor.name = f"t{len(self.graph.tensors)}" if name is None else name
         tensor.shapeSignature = list(shape) if -1 in shape else None
         if scale is not None:
             scales = np.atleast_1d(scale).tolist()
             tensor.quantization = filled(
-                schema.QuantizationParametersT(), scale=scales, zeroPoint=[zero_point] * len(scales), quantizedDimension=axis
+                schema.QuantizationParametersT(),
+                scale=scales,
+                zeroPoint=[zero_point] * len(scales),
+                quantizedDimension=axis,
             )
         self.graph.tensors.append(tensor)
         return len(self.graph.tensors) - 1
@@ -66,12 +71,19 @@ class Builder:
         key = (code, custom, version)
         known = [(c.builtinCode, c.customCode, c.version) for c in self.model.operatorCodes]
         if key not in known:
-            fields = {"builtinCode": code, "deprecatedBuiltinCode": min(code, 127), "customCode": custom, "version": version}
+            fields = {
+                "builtinCode": code,
+                "deprecatedBuiltinCode": min(code, 127),
+                "customCode": custom,
+                "version": version,
+            }
             self.model.operatorCodes.append(filled(schema.OperatorCodeT(), **fields))
         return [*known, key].index(key)
 
     def operator(self, name, inputs, outputs, builtin=None, version=1, **fields):
-        op = filled(schema.OperatorT(), opcodeIndex=self.opcode(name, version), inputs=inputs, outputs=outputs, **fields)
+        op = filled(
+            schema.OperatorT(), opcodeIndex=self.opcode(name, version), inputs=inputs, outputs=outputs, **fields
+        )
         kind = type(builtin).__name__.removesuffix("T")
         if hasattr(schema.BuiltinOptions, kind):
             filled(op, builtinOptionsType=getattr(schema.BuiltinOptions, kind), builtinOptions=builtin)
@@ -124,7 +136,11 @@ def listed(items):
 
 def op_name(model, op):
     code = model.operatorCodes[op.opcodeIndex]
-    return f"custom.{code.customCode.decode()}" if code.customCode else OP_NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)]
+    return (
+        f"custom.{code.customCode.decode()}"
+        if code.customCode
+        else OP_NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)]
+    )
 
 
 def ops(path, subgraph=0):
@@ -148,7 +164,9 @@ def interface(path):
 
     main = model.subgraphs[0]
     signatures = {
-        s.signatureKey: [(e.name, described(s.subgraphIndex, e.tensorIndex)) for e in listed(s.inputs) + listed(s.outputs)]
+        s.signatureKey: [
+            (e.name, described(s.subgraphIndex, e.tensorIndex)) for e in listed(s.inputs) + listed(s.outputs)
+        ]
         for s in listed(model.signatureDefs)
     }
     return [described(0, i) for i in listed(main.inputs)], [described(0, i) for i in listed(main.outputs)], signatures
@@ -159,7 +177,9 @@ def described_outputs(data):
 
     def tables(table, slot):
         field = table.Offset(4 + 2 * slot)
-        return [flatbuffers.Table(data, table.Indirect(table.Vector(field) + 4 * i)) for i in range(table.VectorLen(field))]
+        return [
+            flatbuffers.Table(data, table.Indirect(table.Vector(field) + 4 * i)) for i in range(table.VectorLen(field))
+        ]
 
     [subgraph] = tables(flatbuffers.Table(data, int.from_bytes(data[:4], "little")), 3)
     return [entry.String(entry.Pos + entry.Offset(4)) for entry in tables(subgraph, 3)]

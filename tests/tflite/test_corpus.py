@@ -10,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from tests.command import CORPUS, rewrite, run
 from tests.tflite import litert, models
 
-NAMES = sorted(path.stem for path in CORPUS.glob("*.tflite")) or ["absent"]
+NAMES = sorted(path.stem for path in CORPUS.glob("tflite/*.tflite")) or ["absent"]
 # Their ops come from TFLite Micro and from the Flex delegate, which LiteRT's package lacks.
 NOT_RUNNABLE = {"audio_preprocessor_int8", "multi_add_flex"}
 # It never ends on zeros.
@@ -131,7 +131,9 @@ def test_printed_lines_match_their_own_nodes(name, corpus):
 @each_model
 def test_info_counts_what_the_file_holds(name, corpus):
     info = json.loads(run("info", "--json", corpus(name)).stdout)
-    every_op = [op for index in range(len(models.read(corpus(name)).subgraphs)) for op in models.ops(corpus(name), index)]
+    every_op = [
+        op for index in range(len(models.read(corpus(name)).subgraphs)) for op in models.ops(corpus(name), index)
+    ]
     assert info["ops"] == {op: every_op.count(op) for op in every_op}
     inputs, outputs, _ = models.interface(corpus(name))
     assert [value["name"].encode() for value in info["inputs"] + info["outputs"]] == [v[0] for v in inputs + outputs]
@@ -154,9 +156,15 @@ def test_fuse_relu_on_the_face_models(name, corpus, tmp_path):
     graph = model.subgraphs[0]
     readers = [index for op in graph.operators for index in op.inputs] + list(graph.outputs)
     plain_convs = {
-        op.outputs[0] for op in graph.operators if models.op_name(model, op) == "CONV_2D" and not op.builtinOptions.fusedActivationFunction
+        op.outputs[0]
+        for op in graph.operators
+        if models.op_name(model, op) == "CONV_2D" and not op.builtinOptions.fusedActivationFunction
     }
-    fusable = [op for op in graph.operators if models.op_name(model, op) == "RELU" and op.inputs[0] in plain_convs and readers.count(op.inputs[0]) == 1]
+    fusable = [
+        op
+        for op in graph.operators
+        if models.op_name(model, op) == "RELU" and op.inputs[0] in plain_convs and readers.count(op.inputs[0]) == 1
+    ]
 
     result = rewrite(tmp_path, corpus(name), rules)
     assert result.counts["fuse_relu"] == len(fusable)
@@ -186,7 +194,11 @@ def test_integer_interface(corpus, tmp_path):
         return (codes.astype(np.float32) - zero_point) * np.float32(scale)
 
     codes = np.random.default_rng(0).integers(-128, 128, (3, 640), np.int8)
-    np.testing.assert_allclose(real(litert.outputs(result.path, [codes])[0], target), litert.outputs(before, [real(codes, source)])[0], rtol=1e-6)
+    np.testing.assert_allclose(
+        real(litert.outputs(result.path, [codes])[0], target),
+        litert.outputs(before, [real(codes, source)])[0],
+        rtol=1e-6,
+    )
 
 
 def test_sparse_half_weights_read_as_dense(corpus, tmp_path):

@@ -1,0 +1,47 @@
+"""The formatters, the linters and the type checker, on all code."""
+
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.command import BUILD, ROOT
+
+FOLDERS = ["adapters", "cli", "dsl", "engine", "rules", "tests"]
+
+
+def files(pattern):
+    return sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob(pattern))
+
+
+def llvm(tool):
+    """Debian puts the version in the name, and conda-forge does not."""
+    return shutil.which(f"{tool}-22") or tool
+
+
+def complaints(*command):
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    return result.stdout + result.stderr if result.returncode else ""
+
+
+def test_clang_format():
+    assert complaints(llvm("clang-format"), "--dry-run", "--Werror", *files("*.cpp"), *files("*.h")) == ""
+
+
+def test_clang_tidy():
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = pool.map(lambda path: complaints(llvm("clang-tidy"), "-p", BUILD, "--quiet", path), files("*.cpp"))
+    assert "".join(found) == ""
+
+
+@pytest.mark.parametrize("command", ["ruff check", "ruff format --check", "mypy"])
+def test_python(command):
+    assert complaints(sys.executable, "-m", *command.split()) == ""
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("tools/generate_*.py")), ids=lambda script: script.stem)
+def test_generated_files_are_current(script):
+    assert complaints(sys.executable, script, "--check") == ""

@@ -1,0 +1,20 @@
+"""The tests that are written in `.rw` and in C++."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.command import BUILD, ROOT, run
+
+
+@pytest.mark.parametrize("file", ["std", *sorted(path.name for path in ROOT.glob("tests/language/*.rw"))])
+def test_rule_file(file):
+    assert re.fullmatch(r"[1-9]\d* passed, 0 failed\n", run("test", file, cwd=ROOT / "tests/language").stdout)
+
+
+@pytest.mark.parametrize("source", sorted(path.name for path in ROOT.glob("tests/unit/*_test.cpp")))
+def test_unit(source):
+    result = subprocess.run([BUILD / "unit_tests", f"--source-file=*/{source}"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert re.search(r"assertions: +[1-9]", result.stdout)
