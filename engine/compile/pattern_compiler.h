@@ -81,6 +81,7 @@ class PatternCompiler {
   MatchStatement& root_statement();
   void plan_statement(MatchStatement& statement, Slot subject);
   void plan_remaining_statements();
+  Slot bound_or_any(const Syntax& at, Slot variable);
   bool plan_from_targets(MatchStatement& statement);
   void on_bound(std::string_view name);
   MatchStatement* statement_making(std::string_view name);

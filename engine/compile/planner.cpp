@@ -144,12 +144,26 @@ void PatternCompiler::on_bound(std::string_view name) {
   if (MatchStatement* maker = statement_making(name)) plan_from_targets(*maker);
 }
 
+// Only some branches bind this variable. After the others, its statement has to be searched for.
+Slot PatternCompiler::bound_or_any(const Syntax& at, Slot variable) {
+  const size_t if_bound = plan_.steps.size();
+  emit(Do::JumpIfBound, at, variable);
+  const Slot value = produce(Do::User, at, kNoSlot);
+  land(if_bound);
+  emit(Do::Unify, at, variable, value);
+  return value;
+}
+
 bool PatternCompiler::plan_from_targets(MatchStatement& statement) {
   for (const Syntax* target : statement.targets) {
     const Variable* known = variables_.find(target_name(*target).text());
     if (known == nullptr) continue;
     Slot value = known->slot;
-    if (target->is(Kind::Star)) value = produce(Do::Item, *target, produce(Do::AsList, *target, value));
+    if (target->is(Kind::Star)) {
+      value = produce(Do::Item, *target, produce(Do::AsList, *target, value));
+    } else if (!bound_.contains(value)) {
+      value = bound_or_any(*target, value);
+    }
     plan_statement(statement, value);
     return true;
   }
