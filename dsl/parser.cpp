@@ -1,6 +1,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include <array>
 #include <charconv>
 
 #include "dsl/error.h"
@@ -14,22 +15,54 @@ namespace {
 
 bool is_word_character(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
-// The word or the one character at the start of `rest`.
+// The word, the operator or the one character at the start of `rest`.
 std::string_view first_token(std::string_view rest) {
   if (rest.empty()) return rest;
+  for (const std::string_view pair : {"=>", "->", "==", "!=", "<=", ">=", ":=", "**", "??", "&&", "||", "//", "/*"}) {
+    if (rest.starts_with(pair)) return pair;
+  }
+  if (rest.starts_with("...")) return "...";
   size_t size = 1;
   const auto goes_on = [&](char c) { return is_word_character(rest[0]) ? is_word_character(c) : (c & 0xc0) == 0x80; };
   while (size < rest.size() && goes_on(rest[size])) ++size;
   return rest.substr(0, size);
 }
 
+// The usual mistakes. An empty field matches anything, and the first row that matches wins.
+struct Mistake {
+  std::string_view expected, found, hint;
+};
+constexpr auto kMistakes = std::to_array<Mistake>({
+    {"", "\u00a0", "this is a no-break space; type a plain one"},
+    {"", "\u201c", "use straight quotes"},
+    {"", "\u201d", "use straight quotes"},
+    {"", "\u2018", "use straight quotes"},
+    {"", "\u2019", "use straight quotes"},
+    {"", "&&", "write `and`"},
+    {"", "||", "write `or`"},
+    {"", "!", "write `not`"},
+    {"", "//", "a comment starts with `#`"},
+    {"", "/*", "a comment starts with `#`"},
+    {"", ";", "each statement has a line of its own, and no `;`"},
+    {"", "...", "`*_` matches any operands, and `**_` any attributes"},
+    {"`=>`", ")", "this closes no bracket"},
+    {"`=>`", "", "a rule reads `pattern => replacement`"},
+    {"`else`", "", "a rule's condition follows `where`; `if` is for `a if c else b`"},
+    {"`:` or `{`", "-", "a name holds only letters, digits and `_`"},
+    {"`,` or `)`", "=>", "is a bracket left open?"},
+    {"`,` or `]`", "=>", "is a bracket left open?"},
+    {"the end of the line", "=", "to compare, write `==`"},
+});
+
 std::string hint_for(std::string_view expected, std::string_view found) {
-  if (found == "\u00a0") return "this is a no-break space; type a plain one";
-  if (found == "\u201c" || found == "\u201d" || found == "\u2018" || found == "\u2019") {
-    return "use straight quotes";
+  for (const Mistake& mistake : kMistakes) {
+    if ((mistake.expected.empty() || mistake.expected == expected) &&
+        (mistake.found.empty() || mistake.found == found)) {
+      return std::string(mistake.hint);
+    }
   }
-  if (!found.empty() && !absl::ascii_isascii(found[0])) return "outside strings and comments, rules are ASCII";
-  if (expected == "`=>`" && (found == "-" || found == "=")) return "a rule reads `pattern => replacement`";
+  if (found.empty()) return "";
+  if (!absl::ascii_isascii(found[0])) return "outside strings and comments, rules are ASCII";
   if (!expected.starts_with("a statement")) return "";
   const std::vector<std::string> keywords = {"dialect", "import", "param", "rule", "def",  "pattern", "stage",
                                              "repeat",  "forbid", "test",  "op",   "enum", "extern",  "run"};
@@ -68,7 +101,8 @@ void TreeBuilder::fail(const char* position, std::string_view expected) const {
   if (found.empty() || found == "\n" || found == "\r") {
     const uint32_t at = expected == "a closing quote" ? offset(position) : offset(token_end_);
     throw Error({&tree_.source, at, at},
-                fmt::format("expected {}, but the {} ends", expected, found.empty() ? "text" : "line"));
+                fmt::format("expected {}, but the {} ends", expected, found.empty() ? "text" : "line"),
+                hint_for(expected, ""));
   }
   const bool on_later_line = std::string_view(token_end_, position).find_first_of("\r\n") != std::string_view::npos;
   throw Error(
@@ -86,13 +120,24 @@ void TreeBuilder::descend(const char* position) {
 
 }  // namespace grammar
 
+namespace {
+
+void require_utf8(const Source& source) {
+  tao::pegtl::memory_input<tao::pegtl::tracking_mode::lazy> in(source.text, "");
+  tao::pegtl::parse<tao::pegtl::star<tao::pegtl::utf8::not_one<0>>>(in);
+  if (in.empty()) return;
+  const auto at = static_cast<uint32_t>(source.text.size() - in.size());
+  throw Error(
+      fmt::format("{} is not UTF-8 text, at line {}", printable(source.name), Span{&source, at, at}.location().line),
+      "a rule file is plain text; if this one is in UTF-16 or Latin-1, save it as UTF-8");
+}
+
+}  // namespace
+
 std::unique_ptr<SyntaxTree> parse(Source source, Grammar grammar) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (source.text.starts_with(kByteOrderMark)) source.text.erase(0, kByteOrderMark.size());
-  if (source.text.find('\0') != std::string::npos) {
-    throw Error(fmt::format("{} is not UTF-8 text: it is binary, or saved as UTF-16", printable(source.name)),
-                "a rule file is plain text in UTF-8");
-  }
+  require_utf8(source);
 
   auto tree = std::make_unique<SyntaxTree>();
   tree->source = std::move(source);
