@@ -262,7 +262,7 @@ Code ExpressionCompiler::compile_make(const Syntax& call) {
   }
   if (callee.is(Kind::Member) && nature_of(callee) != Nature::Op) {
     throw Error(callee[1].span, "a value has no methods",
-                fmt::format("call the function instead: `{}(x, ...)`", callee[1].text()));
+                fmt::format("call the function instead: `{}(x, ...)`", printable(callee[1].text())));
   }
   Code code{.kind = Code::Kind::Make, .args = {compile(callee)}, .span = call.span};
   if (!may_make_ops) {

@@ -73,9 +73,12 @@ Code Library::param_value(const Declaration& declaration, Def& def) {
     if (fallback.is(Kind::List) && !text.starts_with('[')) text = "[" + text + "]";
     const Syntax& given = *param_trees_.emplace_back(parse({"--set " + set->first, text}, Grammar::Expression))->root;
     const bool wants_number = value.constant.is_number();
-    value = compiler.compile(given);
+    const bool wants_truth = value.constant.is(Datum::Kind::Bool);
+    const bool is_word = given.is(Kind::Name) && !compiler.is_global(given.text());
+    value = wants_number && is_word ? constant_code(Datum::of(given.text()), given.span) : compiler.compile(given);
     if (wants_number && value.is(Code::Kind::Constant) && !value.constant.is_number() && !value.constant.is_none()) {
-      throw Error(given.span, fmt::format("`{}` is a number, like its default {}", def.name, fallback.text()));
+      throw Error(given.span, fmt::format("`{}` is {}, like its default {}", def.name,
+                                          wants_truth ? "true or false" : "a number", fallback.text()));
     }
   }
   def.frame_size = compiler.variables.frame_size();

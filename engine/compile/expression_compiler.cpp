@@ -246,6 +246,16 @@ Code ExpressionCompiler::compile_index(const Syntax& index) {
   return code;
 }
 
+// One that the node lacks is none, so a slip would pass unseen.
+void ExpressionCompiler::check_attribute_member(const Syntax& name) const {
+  const std::vector<std::string> known = library.attribute_names();
+  if (name.is(Kind::String) || std::ranges::find(known, name.text()) != known.end()) return;
+  if (const std::string near = suggestion(name.text(), known); !near.empty()) {
+    throw Error(name.span, fmt::format("no op has the attribute `{}`", name.text()),
+                fmt::format("{} That of a custom op is written `.\"{}\"`", near, name.text()));
+  }
+}
+
 Code ExpressionCompiler::compile_member(const Syntax& access) {
   if (names_op(access)) return constant_code(Datum::of(&library.op(*module, access)), access.span);
   Code code = code_of(Code::Kind::Member, access.span, compile(access[0]));
@@ -253,6 +263,7 @@ Code ExpressionCompiler::compile_member(const Syntax& access) {
   const auto known = std::ranges::find(member_names(), code.name, &NamedMember::name);
   const Nature base = nature_of(access[0]);
   if (known != member_names().end()) code.member = known->member;
+  if (base == Nature::Attributes) check_attribute_member(access[1]);
   if (base == Nature::Attributes ||
       (known != member_names().end() && (base != Nature::Op || code.member == Member::Name))) {
     return code;

@@ -50,6 +50,7 @@ class ExpressionCompiler {
   Code compile_list(const Syntax& list);
   Code compile_comprehension(const Syntax& comprehension);
   Code compile_index(const Syntax& index);
+  void check_attribute_member(const Syntax& name) const;
   Code compile_member(const Syntax& access);
   Code compile_arithmetic(const Syntax& expression);
   Code compile_comparison(const Syntax& comparison, bool elementwise);

@@ -4,6 +4,7 @@
 
 #include "dsl/limits.h"
 #include "dsl/text.h"
+#include "engine/compile/expression_compiler.h"
 #include "engine/eval/evaluator.h"
 #include "engine/io/input_file.h"
 #include "engine/rules.h"
@@ -182,6 +183,8 @@ void Library::declare(Module& module, const Syntax& statement) {
   if (is_capitalised(name.text()) && !statement.is(Kind::Enum) && !statement.is(Kind::Attributes)) {
     throw Error(name.span, "a capitalised name is an op; start this one in lower case");
   }
+  if (constant_named(name.text()))
+    throw Error(name.span, fmt::format("`{}` is built in; choose another name", name.text()));
   const auto [entry, is_new] =
       module.declarations.try_emplace(name.text(), &declarations_.emplace_back(Declaration{&statement, &module}));
   if (!is_new) {

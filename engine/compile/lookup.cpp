@@ -85,6 +85,7 @@ const Op& Library::op(const Module& module, const Syntax& name) {
   const std::string spelling = op_spelling(module, name);
   std::string hint = suggestion(spelling, op_names());
   if (spelling.size() <= 2) hint = "a capitalised name is an op; variables start in lower case";
+  if (spelling.starts_with("np.") || spelling.starts_with("numpy.")) hint = "NumPy's functions need no prefix";
   if (hint.empty()) {
     hint = fmt::format("a custom op is written `custom.{}`", printable(spelling.substr(spelling.rfind('.') + 1)));
   }

@@ -1,5 +1,7 @@
 #include "engine/compile/pattern_compiler.h"
 
+#include <absl/strings/match.h>
+
 #include "dsl/text.h"
 #include "engine/eval/evaluator.h"
 
@@ -11,6 +13,18 @@ using Do = Step::Kind;
 
 bool is_star(const Syntax* item) { return item->is(Kind::Star); }
 bool is_operand(const Syntax* argument) { return !argument->is(Kind::Keyword) && !argument->is(Kind::DoubleStar); }
+
+// `padding=valid` would bind a variable, and so match any padding.
+void refuse_misspelt_member(const Syntax& name, std::span<const Op* const> ops, std::string_view attribute) {
+  const AttributeDefinition* definition = ops.empty() ? nullptr : ops[0]->definition().find(attribute);
+  if (definition == nullptr || definition->type.enumeration == nullptr) return;
+  for (const Attribute& member : definition->type.enumeration->members) {
+    if (!absl::EqualsIgnoreCase(std::string(member.name), std::string(name.text()))) continue;
+    throw Error(name.span, fmt::format("`{}` would be a variable, which matches any {}", name.text(), attribute),
+                fmt::format("to compare, write {}",
+                            is_capitalised(member.name) ? std::string(member.name) : quote(member.name)));
+  }
+}
 
 // How many items a list of patterns can match.
 std::pair<int32_t, int32_t> length_bounds(std::span<const Syntax* const> items) {
@@ -152,6 +166,7 @@ void PatternCompiler::name(const Syntax& syntax, const Subject& subject) {
     throw Error(syntax.span, "an op needs its operands", fmt::format("write `{}(*_)` to match any", syntax.text()));
   }
   if (!is_variable(syntax)) return literal(syntax, subject);
+  refuse_misspelt_member(syntax, subject.ops, subject.attribute);
   const Slot slot = variable(syntax, subject.nature);
   emit(Do::Unify, syntax, subject.slot, slot);
   if (bound_.insert(slot).second) on_bound(syntax.text());

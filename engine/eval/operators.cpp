@@ -212,6 +212,9 @@ Datum equal(Evaluator& evaluator, Datum left, Datum right) {
       return Datum::of_bool(right.is(Kind::String) && left.text() == right.text());
     case Kind::Attributes:
       return right.is(Kind::Attributes) ? equal_attributes(evaluator, left, right) : Datum::of_bool(false);
+    case Kind::DType:
+      if (right.is(Kind::String)) return Datum::of_bool(name_of(left.dtype()) == right.text());
+      return Datum::of_bool(right.is(Kind::DType) && left.dtype() == right.dtype());
     case Kind::Op:
       if (right.is(Kind::String)) return Datum::of_bool(left.op->name() == right.text());
       [[fallthrough]];

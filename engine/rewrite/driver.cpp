@@ -68,6 +68,7 @@ bool Driver::run_stage(const Stage& stage) {
 }
 
 void Driver::try_rule(const Rule& rule, Datum subject, NodeId root) {
+  if (rule.matches_constants && subject.is(Datum::Kind::Node)) return;  // a variable stands for a value
   matcher_.search(rule.plan, subject, {}, [&] { return on_match(rule, subject, root); });
 }
 
@@ -79,6 +80,7 @@ bool Driver::on_match(const Rule& rule, Datum subject, NodeId root) {
   if (rule.once) {
     const auto made = root == NodeId::None ? constants_made_once_.find(subject.value()) : constants_made_once_.end();
     if (fired_once_.contains(root_key) || (made != constants_made_once_.end() && made->second == &rule)) return true;
+    if (root != NodeId::None && history_[root].made_by == &rule) return true;
     const auto is_own = [&](const Claim& claim) {
       return claim.group == kMainGroup && history_[claim.node].made_by == &rule;
     };
@@ -145,7 +147,7 @@ void Driver::report_loop() const {
   }
   throw Error(looping[0]->span,
               fmt::format("the rules {} loop: each keeps matching what another has made", fmt::join(names, ", ")),
-              "put them in different stages, or add a condition that ends the loop");
+              "put them in stages that do not repeat, or add a condition that ends the loop");
 }
 
 }  // namespace rw

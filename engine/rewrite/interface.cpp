@@ -85,6 +85,12 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
 bool Rewriter::keep_interface_names() {
   // The names that the rule states come first in `namings_`.
   for (const Naming& stated : namings_) {
+    for (const Redirect& redirect : redirects_) {
+      const std::string_view name = graph_[redirect.old].name;
+      if (redirect.replacement == stated.value && needs_its_name(redirect.old) && name != stated.name) {
+        return refuse("{} is part of the interface; to rename it, match its Output", quote(name));
+      }
+    }
     if (!draft_.is_new(stated.value) && graph_.is_interface(stated.value)) {
       return refuse("{} is part of the interface; to rename it, match its Input or Output",
                     quote(graph_[stated.value].name));

@@ -130,6 +130,10 @@ bool Rewriter::add_redirect(const Datum& old, Datum value) {
     return refuse("nothing is given to replace {}", notation(graph_, old));
   }
   if (value.is(Kind::List) && value.has(Datum::kResults)) value = value.items[0];
+  if (value.is(Kind::List) && value.size > 0 && value.items[0].is(Kind::Value) &&
+      resolved(evaluator_, value.items[0]).is_unknown()) {
+    return refuse("a list of {} cannot replace one value", counted(value.size, "value"));
+  }
   if (value.is(Kind::Value) && value.value() == old.value()) return true;
   const bool stays_as_stored = value.is(Kind::Value) && graph_[value.value()].storage != Value::Storage::Sparse;
   const ValueId replacement = stays_as_stored         ? value.value()

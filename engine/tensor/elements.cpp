@@ -136,6 +136,9 @@ Tensor cast(const Tensor& tensor, DType dtype) {
 }
 
 Tensor fitted(const Tensor& tensor, DType dtype) {
+  if (const std::optional<Tensor> filler = tensor.filler(); filler && bits(dtype) >= 8) {
+    return Tensor::filled(fitted(*filler, dtype), tensor.shape);
+  }
   Tensor result = cast(tensor, dtype);
   const DType from = real_dtype(tensor);
   if (from == dtype || (is_float(dtype) && bits(dtype) >= 32 && from != DType::F64)) return result;

@@ -230,6 +230,7 @@ Tensor broadcast_to(const Tensor& tensor, const Shape& shape) {
   if (broadcast_shapes(tensor.shape, shape) != shape) {
     throw Undefined(fmt::format("cannot broadcast {} to {}", shape_text(tensor.shape), shape_text(shape)));
   }
+  if (tensor.size() == 1 && bits(tensor.dtype) >= 8) return Tensor::filled(tensor, shape);
   const size_t added = shape.size() - tensor.rank();
   Shape strides = strides_of(tensor.shape);
   for (size_t axis = 0; axis < tensor.rank(); ++axis) strides[axis] *= tensor.shape[axis] == 1 ? 0 : 1;

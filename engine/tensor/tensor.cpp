@@ -11,6 +11,7 @@ struct Tensor::Storage {
   std::string bytes;
   Recipe recipe;
   int cost = 0;
+  bool is_filled = false;  // with `bytes`
 };
 
 int64_t element_count(std::span<const int64_t> shape) {
@@ -59,6 +60,31 @@ Tensor Tensor::computed(DType dtype, Shape shape, int cost, Recipe recipe) {
   Tensor tensor = viewing(dtype, std::move(shape), {});
   tensor.storage_ = std::make_shared<const Storage>(Storage{{}, std::move(recipe), cost + 1});
   return tensor;
+}
+
+Tensor Tensor::filled(const Tensor& element, Shape shape) {
+  const std::string bytes(element.bytes().view);
+  const size_t size = bytes.size() * element_count(shape);
+  Tensor tensor = computed(element.dtype, std::move(shape), 0, [=] {
+    std::string all = bytes;
+    all.reserve(size);
+    while (all.size() < size) all.append(all, 0, size - all.size());
+    all.resize(size);
+    return all;
+  });
+  if (tensor.cost() > 0)
+    tensor.storage_ = std::make_shared<const Storage>(Storage{bytes, tensor.storage_->recipe, 1, true});
+  tensor.weak = element.weak;
+  tensor.quantization = element.quantization;
+  return tensor;
+}
+
+std::optional<Tensor> Tensor::filler() const {
+  if (!storage_ || !storage_->is_filled) return std::nullopt;
+  Tensor element = owning(dtype, {}, storage_->bytes);
+  element.weak = weak;
+  element.quantization = quantization;
+  return element;
 }
 
 Tensor Tensor::deferred(DType dtype, Shape shape, Recipe recipe) {

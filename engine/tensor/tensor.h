@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -64,11 +65,15 @@ class Tensor {
   static Tensor owning(DType dtype, Shape shape, std::string bytes);
   // Runs the recipe now if the result is small, or if `cost`, the number of recipes behind it, is high.
   static Tensor computed(DType dtype, Shape shape, int cost, Recipe recipe);
+  // Like `computed`, for a tensor whose elements all equal the one of `element`.
+  static Tensor filled(const Tensor& element, Shape shape);
   // Never runs the recipe before the bytes are read.
   static Tensor deferred(DType dtype, Shape shape, Recipe recipe);
 
   Bytes bytes() const;
   int cost() const;
+  // The one element of a large tensor that `filled` made, so that it can be converted alone.
+  std::optional<Tensor> filler() const;
   int64_t size() const { return element_count(shape); }
   size_t rank() const { return shape.size(); }
   size_t byte_size() const;
