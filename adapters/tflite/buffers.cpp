@@ -15,18 +15,18 @@ Tensor raw(std::string_view bytes) { return Tensor::viewing(DType::U8, {std::ssi
 
 Buffers::Buffers(const Source& source)
     : source_(source),
-      kept_(std::max<size_t>(source.model.tables(kModel["buffers"]).size(), 1)),
-      mentioned_(kept_.size()) {
+      holders_(std::max<size_t>(source.model.tables(kModel["buffers"]).size(), 1)),
+      mentioned_(holders_.size()) {
   keep(0);
 }
 
 void Buffers::keep(int64_t old_index) {
   mention(old_index);
-  kept_[old_index] = true;
+  ++holders_[old_index];
 }
 
 void Buffers::mention(int64_t old_index) {
-  if (old_index < 0 || old_index >= std::ssize(kept_)) {
+  if (old_index < 0 || old_index >= std::ssize(holders_)) {
     throw FormatError(fmt::format("there is no buffer {}", old_index));
   }
   mentioned_[old_index] = true;
@@ -37,10 +37,10 @@ void Buffers::number_kept() {
     for (const Table tensor : subgraph.tables(kSubGraph["tensors"])) mention(tensor.integer(kTensor["buffer"]));
   }
   const Vector<Table> old = source_.model.tables(kModel["buffers"]);
-  new_indices_.resize(kept_.size());
-  for (int64_t index = 0; index < std::ssize(kept_); ++index) {
+  new_indices_.resize(holders_.size());
+  for (int64_t index = 0; index < std::ssize(holders_); ++index) {
     const std::string_view data = source_.buffer(index);
-    if (!kept_[index] && (mentioned_[index] || data.empty())) continue;
+    if (holders_[index] == 0 && (mentioned_[index] || data.empty())) continue;
     new_indices_[index] = count_++;
     const Table table = old.empty() ? Table() : old[index];
     if (data.empty() && !table.has_unknown_fields(kBuffer)) continue;
@@ -54,10 +54,12 @@ uint32_t Buffers::add(Tensor constant) {
   return count_++;
 }
 
-void Buffers::replace(int64_t old_index, std::string bytes) {
+uint32_t Buffers::replace(int64_t old_index, std::string bytes) {
   const int64_t size = std::ssize(bytes);
-  std::ranges::find(items_, new_indices_[old_index], &Item::index)->data =
-      Tensor::owning(DType::U8, {size}, std::move(bytes));
+  Tensor data = Tensor::owning(DType::U8, {size}, std::move(bytes));
+  if (--holders_[old_index] > 0) return add(std::move(data));
+  std::ranges::find(items_, new_indices_[old_index], &Item::index)->data = std::move(data);
+  return new_indices_[old_index];
 }
 
 void Buffers::add_large_options(Ref op, std::string_view bytes) {

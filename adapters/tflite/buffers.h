@@ -20,8 +20,8 @@ class Buffers {
   uint32_t index_of_kept(int64_t old_index) const { return new_indices_[old_index]; }
 
   uint32_t add(Tensor constant);
-  // Gives a kept buffer other contents.
-  void replace(int64_t old_index, std::string bytes);
+  // Gives one holder of a kept buffer other contents, and says where they are. Other holders keep the old ones.
+  uint32_t replace(int64_t old_index, std::string bytes);
   // Custom options that lie outside the FlatBuffer. `op` is the finished table whose fields must point to them.
   void add_large_options(Ref op, std::string_view bytes);
 
@@ -42,7 +42,7 @@ class Buffers {
   };
 
   const Source& source_;
-  std::vector<bool> kept_;
+  std::vector<uint32_t> holders_;  // how often each old buffer is kept
   std::vector<bool> mentioned_;
   std::vector<uint32_t> new_indices_;
   uint32_t count_ = 0;

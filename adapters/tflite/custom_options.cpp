@@ -130,9 +130,9 @@ void read_custom_options(std::string_view bytes, Arena& arena, AttributeList& at
   if (ends_as_map && flexbuffers::VerifyBuffer(data, bytes.size(), &verified)) {
     const std::span<const Attribute> entries =
         MapReader(arena, bytes.size()).read(flexbuffers::GetRoot(data, bytes.size())).attributes();
-    // No attribute holds none, so such a map stays whole.
-    if (!entries.empty() &&
-        std::ranges::none_of(entries, [](const Attribute& entry) { return entry.value.is_none(); })) {
+    // No attribute holds none, and the names of our own notes are taken, so such a map stays whole.
+    const auto fits = [](const Attribute& entry) { return !entry.value.is_none() && !is_operator_note(entry); };
+    if (!entries.empty() && std::ranges::all_of(entries, fits)) {
       attributes.insert(attributes.end(), entries.begin(), entries.end());
       return;
     }

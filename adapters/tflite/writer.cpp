@@ -162,11 +162,9 @@ class ModelWriter {
         continue;
       }
       const std::string_view old = source_.buffer(buffer);
-      if (std::optional<std::string> updated = old.empty() ? std::nullopt : updated_metadata(name, old)) {
-        buffers.replace(buffer, std::move(*updated));
-      }
-      entries.push_back(
-          out_.writer.table(kMetadata, entry, Fields().set(kMetadata["buffer"], buffers.index_of_kept(buffer))));
+      std::optional<std::string> updated = old.empty() ? std::nullopt : updated_metadata(name, old);
+      const uint32_t index = updated ? buffers.replace(buffer, std::move(*updated)) : buffers.index_of_kept(buffer);
+      entries.push_back(out_.writer.table(kMetadata, entry, Fields().set(kMetadata["buffer"], index)));
     }
     if (source_.model.target(kModel["metadata"]) != nullptr) {
       model.link(kModel["metadata"], out_.writer.tables(entries));

@@ -172,14 +172,17 @@ def interface(path):
     return [described(0, i) for i in listed(main.inputs)], [described(0, i) for i in listed(main.outputs)], signatures
 
 
+def root(data):
+    return flatbuffers.Table(data, int.from_bytes(data[:4], "little"))
+
+
+def tables(table, slot):
+    field = table.Offset(4 + 2 * slot)
+    starts = [table.Indirect(table.Vector(field) + 4 * i) for i in range(table.VectorLen(field))]
+    return [flatbuffers.Table(table.Bytes, start) for start in starts]
+
+
 def described_outputs(data):
     """The names in the output entries of a TFLITE_METADATA buffer."""
-
-    def tables(table, slot):
-        field = table.Offset(4 + 2 * slot)
-        return [
-            flatbuffers.Table(data, table.Indirect(table.Vector(field) + 4 * i)) for i in range(table.VectorLen(field))
-        ]
-
-    [subgraph] = tables(flatbuffers.Table(data, int.from_bytes(data[:4], "little")), 3)
+    [subgraph] = tables(root(data), 3)
     return [entry.String(entry.Pos + entry.Offset(4)) for entry in tables(subgraph, 3)]
