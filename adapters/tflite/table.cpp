@@ -90,7 +90,7 @@ int64_t load_integer(const char* bytes, Stored stored) {
 }
 
 const TableSchema& Table::schema_of(const Field& field) const {
-  static constexpr TableSchema kNewer = {"a table that is newer than this program", {}};
+  static constexpr TableSchema kNewer = {"an unknown table", {}};
   if (field.stored == Stored::Table) return *field.table;
   const uint8_t tag = union_tag(field);
   return tag > 0 && tag < field.choices.size() ? *field.choices[tag] : kNewer;

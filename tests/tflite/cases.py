@@ -97,7 +97,7 @@ HASHTABLE_LOOKUP([7, 5], [5, 6, 7], x[3,2])
 QUANTIZED = {"qint8": (1 / 16, -8), "quint8": (1 / 16, 120), "qint16": (1 / 4096, 0)}
 PLAIN = "float32 float16 float64 int8 uint8 int16 uint16 int32 uint32 int64 bool complex64"
 TYPES = [*PLAIN.split(), *QUANTIZED]
-QUANTIZED |= {"qint8_symmetric": (1 / 16, 0), "qint8_coarse": (1, 0), "qint16_coarse": (1, 0)}
+QUANTIZED |= {"qint8_symmetric": (1 / 16, 0), "qint8_coarse": (1, 0)}
 INPUT = re.compile(r"\b([a-z])(?::(\w+))?\[([\d,]*)\]")
 # What a definition leaves open: a scale, which is made unlike the operands', or the whole type.
 SETTLED = """

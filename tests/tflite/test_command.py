@@ -117,9 +117,7 @@ def assert_ends_cleanly(folder, data):
     for command in ([*rules, "-o", output], ["print"], ["info", "--json"]):
         result = run(*command, damaged, status=None, errors="replace")
         assert result.returncode in (0, 2), result.stderr
-        assert result.returncode == 0 or ("damaged.tflite" in result.stderr and "internal" not in result.stderr), (
-            result.stderr
-        )
+        assert result.returncode == 0 or (".tflite" in result.stderr and "internal" not in result.stderr), result.stderr
         if "-o" in command:
             assert output.exists() == (result.returncode == 0)
     if output.exists():

@@ -127,6 +127,34 @@ def test_a_refusal_lists_the_types_that_run(call, kind, tmp_path):
     assert re.search(r"refused: .*has_kernel\(., \[f32", cases.made(tmp_path, call, kind).stdout)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "CONV_2D(x[1,2,2,2], w:{}[2,1,1,2])",
+        "DEPTHWISE_CONV_2D(x[1,2,2,2], w:{}[1,1,1,2])",
+        "TRANSPOSE_CONV([1, 2, 2, 2], w:{}[2,1,1,2], x[1,2,2,2])",
+        "FULLY_CONNECTED(x[2,2], w:{}[2,2])",
+        "BATCH_MATMUL(x[2,2], w:{}[2,2])",
+    ],
+)
+def test_each_accepted_type_of_weights_gives_the_right_product(call, tmp_path):
+    [expected] = cases.real_outputs(cases.made(tmp_path, call.format("float32")).path)
+    accepted = set()
+    for kind in ("float32", "qint8", "quint8", "qint16"):
+        for weights in ("float16", "qint8_symmetric", "qint8", "quint8", "qint16"):
+            result = cases.made(tmp_path, call.format(weights), kind)
+            if result.counts["make"]:
+                accepted.add((kind, weights))
+                [actual] = cases.real_outputs(result.path)
+                np.testing.assert_allclose(actual.clip(max=15), expected.clip(max=15), atol=0.2, err_msg=kind + weights)
+    assert {("qint8", "qint8_symmetric"), ("qint16", "qint8_symmetric")} <= accepted
+
+
+@pytest.mark.parametrize("call", ["EQUAL(x:qint8_coarse[2], y[2])", "LESS(x[2], 1000)"])
+def test_comparisons_need_scales_below_one(call, tmp_path):
+    assert "below 1" in cases.made(tmp_path, call, "qint8").stdout
+
+
 def test_slopes_may_not_broadcast_the_input(tmp_path):
     assert "must not broadcast" in cases.made(tmp_path, "PRELU(x[1,3], y[2,3])").stdout
 
@@ -144,6 +172,7 @@ def test_slopes_may_not_broadcast_the_input(tmp_path):
         "GATHER(x[2,3], 1, axis=-1)",
         "MEAN(x[2,3,4], [0, -3, 2], keep_dims=true)",
         "SUM(x[2,3], 1)",
+        "REVERSE_V2(x[2,3,4], [-1, 1])",
         "SQUEEZE(x[1,3,1])",
         "RESHAPE(x[2,3], new_shape=[3, -1])",
         "RESHAPE(x[1,1], [])",
@@ -186,6 +215,11 @@ def test_shapes_of_other_forms(call, tmp_path):
         "MIRROR_PAD(x[2], [[3, 0]])",
         "TRANSPOSE(x[2,3], [0, 0])",
         "SUM(x[2,3], [2])",
+        "REVERSE_V2(x[2,2,2], [0, 2])",
+        "BATCH_MATMUL(x[1,1,1,1,2,2], y[2,2])",
+        "PAD(x[1,1,1,1,1,2], ones([6, 2]))",
+        "RESIZE_BILINEAR(x[1,2,2,1], [0, 2])",
+        "TRANSPOSE_CONV([1, 2, 2, 1], ones([1, 1, 1, 1]), x[1,2,2,1], stride_w=0)",
         "ARG_MAX(x[2,3], -3)",
         "EXPAND_DIMS(x[2,3], 3)",
         "PACK(x[2], y[2], axis=2)",
