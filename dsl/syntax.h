@@ -58,6 +58,7 @@ struct Syntax {
     Default,     // value
     Derived,     // value
     When,        // condition
+    Before,      // Integer, then Where, or else Name, [Name], [Default]
     Match,       // Line...
     Replace,     // Line, Let or Return...; also `given` and `expect`
     Arrow,       // value: the right of `=>`, or of `->`
@@ -75,9 +76,9 @@ struct Syntax {
     Run,         // call
     Forbid,      // String, Match, Where and Let clauses
     Test,        // String, [Options], [Parameters], then two Arrow or two Replace
-    Op,          // name, Parameters, [Options], [Arrow], [Default], Where and Let clauses
+    Op,          // name, Parameters, [Options], [Arrow], [Default], Where, Let and Before clauses
     Enum,        // Name, Parameters
-    Attributes,  // Name, Parameters
+    Attributes,  // Name, Parameters, Where and Before clauses
   };
 
   Kind kind;

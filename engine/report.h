@@ -1,6 +1,7 @@
 // What running rules did.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -36,6 +37,7 @@ struct Violation {
 struct Report {
   std::vector<RuleReport> rules;
   std::vector<Violation> violations;
+  std::map<std::string, std::string> authors;  // for a value's name, the rule that made it or changed what it reads
   size_t nodes_before = 0;
   size_t nodes_after = 0;
 };

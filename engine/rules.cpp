@@ -3,7 +3,7 @@
 #include "engine/compile/program.h"
 #include "engine/match/search.h"
 #include "engine/rewrite/driver.h"
-#include "engine/rewrite/symbols.h"
+#include "engine/rewrite/inference.h"
 #include "engine/testing/test_runner.h"
 #include "engine/text/notation.h"
 #include "engine/text/printer.h"
@@ -27,7 +27,7 @@ std::vector<RuleReport> rule_reports(const Program& program, Driver& driver, Eva
   for (const Rule& rule : program.rules) {
     RuleReport& report = reports[places[rule.name]];
     if (report.count > 0) report.refused.reset();
-    if (explains && report.count == 0 && !report.refused && !rule.from_standard_library) unexplained.push_back(&rule);
+    if (explains && report.count == 0 && !report.refused && !rule.from_standard_library && rule.pass == nullptr) unexplained.push_back(&rule);
   }
   const std::vector<std::optional<Miss>> misses = closest_misses(evaluator, matcher, unexplained);
   for (size_t i = 0; i < misses.size(); ++i) reports[places[unexplained[i]->name]].closest = misses[i];
@@ -56,7 +56,8 @@ Rules::Rules(std::string dialect, std::span<const RuleSource> sources, const Sta
 Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   Evaluator evaluator(program_->library, graph);
   Matcher matcher(evaluator);
-  name_dynamic_dimensions(evaluator);
+  Forms forms(evaluator);
+  prepare(evaluator, forms);
   for (const std::string& name : options.kept_values) {
     for (const ValueId value : evaluator.names.require(name)) {
       graph.add_boundary(Node::Role::Keep, graph[value].scope, value);
@@ -70,8 +71,15 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   report.nodes_after = graph.op_count();
   report.rules = rule_reports(*program_, driver, evaluator, matcher, options.explains);
   report.violations = violations(*program_, evaluator, matcher);
+  forms.lower_all();
+  for (const NodeId node : options.names_authors ? graph.node_ids() : IdRange<NodeId>()) {
+    if (graph[node].erased || driver.author_of(node) == nullptr) continue;
+    for (const ValueId result : graph[node].results) report.authors[std::string(graph[result].name)] = driver.author_of(node)->name;
+  }
   return report;
 }
+
+void Rules::build_test(size_t index, Graph& graph) const { build_given(*program_, program_->tests[index], graph); }
 
 std::vector<TestResult> Rules::run_tests() const {
   std::vector<TestResult> results;
@@ -94,7 +102,8 @@ Query::Query(std::string dialect, std::string text, const StandardLibrary& stand
 void Query::find(Graph& graph, const std::function<void(const Match&)>& found) const {
   Evaluator evaluator(program_->library, graph);
   Matcher matcher(evaluator);
-  name_dynamic_dimensions(evaluator);
+  Forms forms(evaluator);
+  prepare(evaluator, forms);
   const Rule& query = program_->rules[0];
   Match match{};
   find_matches(evaluator, matcher, query, [&](Datum root) {
@@ -106,18 +115,21 @@ void Query::find(Graph& graph, const std::function<void(const Match&)>& found) c
     }
     found(match);
   });
+  forms.lower_all();
 }
 
 void print(Graph& graph, const StandardLibrary& standard, const PrintOptions& options,
            const std::function<void(std::string_view)>& write) {
   const Library library(graph.dialect(), standard, {});
   Evaluator evaluator(library, graph);
-  name_dynamic_dimensions(evaluator);
+  Forms forms(evaluator);
+  prepare(evaluator, forms);
   Printer printer(evaluator, write);
   for (const std::string& name : options.around) {
     for (const ValueId value : evaluator.names.require(name)) printer.focus_on(value, options.distance);
   }
   for (const ScopeId scope : graph.scope_ids()) printer.print(scope);
+  forms.lower_all();
 }
 
 }  // namespace rw

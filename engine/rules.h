@@ -31,6 +31,7 @@ struct CompileOptions {
 struct ApplyOptions {
   std::vector<std::string> kept_values;
   bool explains = true;    // find the closest miss of each rule of the user's that never fired
+  bool names_authors = false;
   bool validates = false;  // check the graph's invariants after each rewrite, which is slow
 };
 
@@ -51,6 +52,8 @@ class Rules {
   // Those of the sources themselves, not of what they import.
   std::vector<TestResult> run_tests() const;
 
+  // Fills the empty main graph of a model with the graph that a test is given.
+  void build_test(size_t index, Graph& graph) const;
   size_t rule_count() const;
   size_t test_count() const;
 

@@ -138,6 +138,12 @@ Code ExpressionCompiler::compile_function(const Syntax& call, const Function& fu
   return code;
 }
 
+Code ExpressionCompiler::compile_run(const Syntax& call, const Function& signature) {
+  const Scoped no_ops(may_make_ops, false);
+  const Syntax* name = &call;
+  return compile_function(call.is(Kind::Call) ? call : Syntax{Kind::Call, 1, call.span, {&name, 1}}, signature);
+}
+
 Code ExpressionCompiler::compile_type(const Syntax& type, std::optional<Code>& name) {
   return type.is(Kind::Call) && type[0].is_name("like") ? compile_function(type, *function_named("like"), &name)
                                                         : compile(type);

@@ -124,9 +124,9 @@ const OpDefinition* Library::definition(OpEntry& entry) {
   return entry.definition = &op_definitions_.emplace_back(compile_op(*this, *entry.module, *entry.syntax));
 }
 
-const Def* Library::identity() const {
+const Def* Library::role(std::string_view name) const {
   const std::scoped_lock lock(mutex_);
-  Declaration* declaration = find(*preludes_.at(dialect_), "identity");
+  Declaration* declaration = find(*preludes_.at(dialect_), name);
   // Compiling on first use does not change what the library means.
   return declaration == nullptr ? nullptr : &const_cast<Library*>(this)->def(*declaration);
 }

@@ -119,7 +119,7 @@ Code ExpressionCompiler::compile_each(Code::Kind kind, const Syntax& parent, siz
 
 bool ExpressionCompiler::is_global(std::string_view name) const {
   const Declaration* declared = library.find(*module, name);
-  return constant_named(name) || (declared != nullptr && declared->is(Kind::Param));
+  return constant_named(name) || name == "opset" || (declared != nullptr && declared->is(Kind::Param));
 }
 
 bool ExpressionCompiler::names_op(const Syntax& expression) {
@@ -131,6 +131,7 @@ bool ExpressionCompiler::names_op(const Syntax& expression) {
   }
   if (variables.find(first->text()) != nullptr || is_global(first->text())) return false;
   // `y.shape` with an unknown `y` is a mistyped variable, not an op.
+  if (expression[0].is(Kind::Member) && expression[0][1].text() == "attrs") return false;
   return first->text() == "custom" ||
          std::ranges::find(member_names(), expression[1].text(), &NamedMember::name) == member_names().end() ||
          library.try_op(*module, expression) != nullptr;
@@ -145,6 +146,7 @@ Code ExpressionCompiler::compile_name(const Syntax& name) {
     return constant_code(*member, name.span);
   }
   if (const std::optional<Datum> constant = constant_named(text)) return constant_code(*constant, name.span);
+  if (text == "opset") return {.kind = Code::Kind::Function, .function = function_named(text), .span = name.span};
   if (is_capitalised(text)) {
     const Datum* member = library.try_op(*module, name) == nullptr ? library.enum_member(*module, text) : nullptr;
     return constant_code(member != nullptr ? *member : Datum::of(&library.op(*module, name)), name.span);

@@ -18,6 +18,8 @@ class ExpressionCompiler {
   Let compile_let(const Syntax& let);
   // `like(x, name=...)` is the only place for a name, which then goes to `name`.
   Code compile_type(const Syntax& type, std::optional<Code>& name);
+  // A call of `run`, which needs no parentheses if it has no arguments.
+  Code compile_run(const Syntax& call, const Function& signature);
   static Code call_function(std::string_view name, Code argument);
 
   Nature nature_of(const Syntax& expression);

@@ -17,10 +17,14 @@ using Kind = Syntax::Kind;
 constexpr std::string_view kStandardPrefix = "std/";
 constexpr std::string_view kExtension = ".rw";
 
-// The model's boundary, which every dialect has.
+// What every dialect has.
 constexpr std::string_view kCoreOps = R"(
 op Input(name: str = none, index: int = none) [input] -> like(unknown)
 op Output(x, name: str = none, index: int = none) [output] -> []
+op Inline(*xs, body: graph) [inline] -> body.outputs {
+  require len(xs) == len(body.inputs), "it needs one argument for each input of the graph"
+}
+def inline(body, *args) = [*Inline(*args, body=body)]
 )";
 
 [[noreturn]] void fail(std::optional<Span> at, const std::string& message, std::string_view hint = {}) {
@@ -80,6 +84,11 @@ const Module& Library::load_file(std::string_view path) {
                 fmt::format("start it with the line `dialect {}`", dialect_));
   }
   return module;
+}
+
+const Module* Library::load_if_standard(std::string_view name) {
+  const bool exists = std::ranges::any_of(standard_.files, [&](const auto& f) { return f.dialect == dialect_ && f.name == name; });
+  return exists ? &load_standard(dialect_, name, std::nullopt) : nullptr;
 }
 
 const Module& Library::load_text(Source source, Grammar grammar, std::span<const Module* const> imports) {

@@ -53,6 +53,8 @@ class Library final : public OpTable {
 
   const Module& load_file(std::string_view path);
   const Module& load_text(Source source, Grammar grammar, std::span<const Module* const> imports = {});
+  // Null if the dialect has no such standard file.
+  const Module* load_if_standard(std::string_view name);
   // Reports the mistakes in what `module` declares, used or not.
   void compile_declarations(const Module& module);
   void require_params_exist() const;
@@ -66,7 +68,7 @@ class Library final : public OpTable {
   const Op* try_op(const Module& module, const Syntax& name);
   const Op& op(const Module& module, const Syntax& name);
   const Op* find_op(std::string_view name) const override;
-  const Def* identity() const override;
+  const Def* role(std::string_view name) const override;
   // The member of that name in any enum.
   const Datum* enum_member(const Module& module, std::string_view name);
   // The op whose value is `a + b`, for the symbol "+"; empty if there is none.
@@ -106,6 +108,7 @@ class Library final : public OpTable {
   void declare_op(const Module& module, const Syntax& statement);
   const OpDefinition* definition(OpEntry& entry);
   std::string op_spelling(const Module& module, const Syntax& name);
+  bool has_domains(const Module& module) const { return find(module, "has_domains") != nullptr; }
   std::vector<const Module*> visible_from(const Module& module) const;
   Code param_value(const Declaration& declaration, Def& def);
 

@@ -21,7 +21,7 @@ std::string dotted(const Syntax& name) {
 
 }  // namespace
 
-// The module, what it imports, and last its dialect's op definitions with their helpers.
+// The module, what it imports, and last its dialect's op definitions with their helpers, and the core.
 std::vector<const Module*> Library::visible_from(const Module& module) const {
   std::vector<const Module*> visible = {&module};
   const auto add = [&](const Module* other) {
@@ -32,6 +32,7 @@ std::vector<const Module*> Library::visible_from(const Module& module) const {
     const auto prelude = preludes_.find(module.dialect);
     if (i + 1 == visible.size() && prelude != preludes_.end()) add(prelude->second);
   }
+  add(&modules_.front());
   return visible;
 }
 
@@ -60,7 +61,8 @@ std::string Library::op_spelling(const Module& module, const Syntax& name) {
   std::string spelling = dotted(name);
   std::string dialect = module.dialect;
   if (const std::string prefix = spelling.substr(0, spelling.find('.'));
-      prefix != spelling && std::ranges::find(standard_.dialects, prefix) != standard_.dialects.end()) {
+      prefix != spelling && std::ranges::find(standard_.dialects, prefix) != standard_.dialects.end() &&
+      (prefix != dialect || std::ranges::count(spelling, '.') == 1)) {  // `onnx.brevitas.Quant` names a domain
     dialect = prefix;
     spelling.erase(0, prefix.size() + 1);
   }
@@ -74,7 +76,10 @@ std::string Library::op_spelling(const Module& module, const Syntax& name) {
 const Op* Library::try_op(const Module& module, const Syntax& name) {
   std::string spelling = op_spelling(module, name);
   if (const Op* known = find_op(spelling)) return known;
-  if (!spelling.starts_with(kCustomPrefix)) return nullptr;
+  // A mistyped member, or `np.sqrt`, must not pass for an op of some domain.
+  const bool in_a_domain = name.is(Kind::Member) && has_domains(module) && module.dialect == dialect_ && spelling.find('.') != std::string::npos &&
+                           !spelling.starts_with("np.") && (name[0].is(Kind::Member) || name[1].is(Kind::String) || is_capitalised(name[1].text()));
+  if (!spelling.starts_with(kCustomPrefix) && !in_a_domain) return nullptr;
   OpEntry& entry = op_entries_.emplace_back(OpEntry{&ops_.emplace_back(std::move(spelling)), &name, &module});
   ops_by_name_[entry.op->name()] = &entry;
   return entry.op;
@@ -122,7 +127,9 @@ std::string Library::op_for_operator(std::string_view symbol, size_t operands) c
 
 std::vector<std::string> Library::op_names() const {
   std::vector<std::string> names;
-  for (const Op& op : ops_) names.emplace_back(op.name());
+  for (const Op& op : ops_) {
+    if (!op.is(Trait::Inline)) names.emplace_back(op.name());
+  }
   return names;
 }
 

@@ -3,6 +3,7 @@
 #include "dsl/text.h"
 #include "engine/compile/expression_compiler.h"
 #include "engine/eval/evaluator.h"
+#include "engine/eval/evaluator.h"
 
 namespace rw {
 namespace {
@@ -38,7 +39,7 @@ class OpCompiler {
 
   OpDefinition compile(const Syntax& statement) {
     for (const Syntax* parameter : statement[1].children) sort_parameter(*parameter, module_, false);
-    for (const std::string_view name : {"count", "results", "result"}) {
+    for (const std::string_view name : {"count", "results", "result", "operands"}) {
       compiler_.variables.visible.push_back({name, compiler_.variables.temporary()});
     }
     for (const Syntax* operand : operands_) compiler_.variables.declare_once(*operand->find(Kind::Name));
@@ -48,14 +49,11 @@ class OpCompiler {
     for (const Syntax* operand : operands_) definition_.operands.push_back(compile_operand(*operand));
     for (const AttributeSyntax& attribute : attributes_) definition_.attributes.push_back(compile_attribute(attribute));
 
-    for (const Syntax* part : statement.children) {
-      if (part->is(Kind::Let)) definition_.lets.push_back(compiler_.compile_let(*part));
-      if (part->is(Kind::Where)) {
-        const std::string message =
-            part->size() > 1 ? string_value((*part)[1]) : fmt::format("it needs `{}`", (*part)[0].text());
-        definition_.requirements.push_back({compiler_.compile((*part)[0]), library_.arena.text(printable(message))});
-      }
+    for (const Declaration* group : groups_) {
+      const Scoped its_module(compiler_.module, group->module);
+      read_block(*group->syntax);
     }
+    read_block(statement);
     definition_.types = optional_code(clause(statement, Kind::Arrow));
     definition_.value = optional_code(clause(statement, Kind::Default));
     if (const Syntax* options = statement.find(Kind::Options)) read_options(*options);
@@ -64,6 +62,41 @@ class OpCompiler {
   }
 
  private:
+  Requirement compile_requirement(const Syntax& require) {
+    const std::string message = require.size() > 1 ? string_value(require[1]) : fmt::format("it needs `{}`", require[0].text());
+    return {compiler_.compile(require[0]), library_.arena.text(printable(message))};
+  }
+
+  Change compile_change(const Syntax& before) {
+    const auto opset = static_cast<int>(compiler_.compile(before[0]).constant.integer);
+    if (before[1].is(Kind::Where)) {
+      Requirement requirement = compile_requirement(before[1]);
+      return {opset, Change::Kind::Require, requirement.message, std::move(requirement.condition)};
+    }
+    const auto* verb = std::ranges::find(kChangeNames, before[1].text());
+    if (verb == kChangeNames.end()) {
+      throw Error(before[1].span, fmt::format("unknown change `{}`", before[1].text()),
+                  suggestion_or_list(before[1].text(), std::vector<std::string>(kChangeNames.begin(), kChangeNames.end()), "changes"));
+    }
+    Change change{opset, static_cast<Change::Kind>(verb - kChangeNames.begin()), {}, optional_code(clause(before, Kind::Default))};
+    if (change.kind == Change::Kind::Absent || change.kind == Change::Kind::Wraps) return change;
+    if (before.size() > 2) change.name = before[2].text();
+    const bool is_operand = std::ranges::find(definition_.operands, change.name, &OperandDefinition::name) != definition_.operands.end();
+    if (!is_operand && (change.kind == Change::Kind::Attribute || definition_.find(change.name) == nullptr)) {
+      throw Error(before.span, fmt::format("`{}` needs the name of an operand or an attribute", *verb));
+    }
+    if (!change.code && change.kind >= Change::Kind::Default) throw Error(before.span, fmt::format("`{}` needs `= value`", *verb));
+    return change;
+  }
+
+  void read_block(const Syntax& statement) {
+    for (const Syntax* part : statement.children) {
+      if (part->is(Kind::Let)) definition_.lets.push_back(compiler_.compile_let(*part));
+      if (part->is(Kind::Where)) definition_.requirements.push_back(compile_requirement(*part));
+      if (part->is(Kind::Before)) definition_.changes.push_back(compile_change(*part));
+    }
+  }
+
   std::optional<Code> optional_code(const Syntax* expression) {
     return expression == nullptr ? std::nullopt : std::optional(compiler_.compile(*expression));
   }
@@ -76,7 +109,7 @@ class OpCompiler {
       return element;
     }
     constexpr auto kNames =
-        std::to_array<std::string_view>({"any", "bool", "int", "int32", "float", "str", "dtype", "graph"});
+        std::to_array<std::string_view>({"any", "bool", "int", "int32", "float", "str", "dtype", "graph", "tensor"});
     const auto* named = std::ranges::find(kNames, type.text());
     if (named != kNames.end() && (surely_attribute || *named != "bool")) {
       return AttributeType{static_cast<Element>(named - kNames.begin())};
@@ -135,6 +168,7 @@ class OpCompiler {
       throw Error(name.span, fmt::format("unknown group of attributes `{}`", name.text()),
                   suggestion(name.text(), library_.names_of(module_, {Kind::Attributes})));
     }
+    groups_.push_back(group);
     for (const Syntax* parameter : (*group->syntax)[1].children) sort_parameter(*parameter, *group->module, true);
   }
 
@@ -189,10 +223,10 @@ class OpCompiler {
     for (const Syntax* option : options.children) {
       if (option->is(Kind::Keyword)) {
         const Syntax& name = (*option)[0];
-        if (!name.is_name("version") && !name.is_name("usually")) {
-          throw Error(name.span, "an op's options with a value are `version=` and `usually=`");
-        }
-        (name.is_name("version") ? definition_.version : definition_.usual_type) = compiler_.compile((*option)[1]);
+        std::optional<Code>* const target = name.is_name("version") ? &definition_.version : name.is_name("usually") ? &definition_.usual_type
+            : name.is_name("passes") ? &definition_.passed_types : nullptr;
+        if (target == nullptr) throw Error(name.span, "an op's options with a value are `version=`, `usually=` and `passes=`");
+        *target = compiler_.compile((*option)[1]);
       } else if (!module_.standard && std::ranges::find(traits, option->text()) == traits.end()) {
         const std::string hint = suggestion(option->text(), traits);
         if (!hint.empty()) throw Error(option->span, fmt::format("unknown tag `{}`", option->text()), hint);
@@ -205,6 +239,7 @@ class OpCompiler {
   ExpressionCompiler compiler_;
   OpDefinition definition_;
   std::vector<const Syntax*> operands_;
+  std::vector<const Declaration*> groups_;
   std::vector<AttributeSyntax> attributes_;
 };
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "dsl/text.h"
+#include "engine/passes/passes.h"
 
 namespace rw {
 namespace {
@@ -63,8 +64,27 @@ class StageBuilder {
         return;
       case Kind::Rule: return add_rule(module, statement, stages);
       case Kind::Forbid: program_.forbids.push_back(compile_rule(program_.library, module, statement)); return;
-      case Kind::Run: throw Error(statement[0].span, "this version has no passes for `run` to call");
+      case Kind::Run: return add_pass(module, statement, stages);
       default: return;
+    }
+  }
+
+  bool is_skipped(const Rule& rule) {
+    names_.push_back(rule.name);
+    return std::ranges::find(options_.skipped_rules, rule.name) != options_.skipped_rules.end();
+  }
+
+  void add_pass(const Module& module, const Syntax& statement, std::vector<Stage>& stages) {
+    Rule call = compile_run(program_.library, module, statement);
+    if (is_skipped(call)) return;
+    const Pass& pass = *call.pass;
+    while (!stages.empty() && stages.back().rules.empty() && stages.back().repeated.empty()) stages.pop_back();
+    const bool joins = pass.gathers && !stages.empty() && !stages.back().rules.empty() && stages.back().rules[0]->pass == &pass;
+    (joins ? stages.back() : stages.emplace_back()).rules.push_back(&program_.rules.emplace_back(std::move(call)));
+    stages.emplace_back();
+    if (const Module* then = pass.then.empty() ? nullptr : program_.library.load_if_standard(pass.then)) {
+      for (const Syntax* inner : then->statements) add(*then, *inner, stages);
+      stages.emplace_back();
     }
   }
 
@@ -76,8 +96,7 @@ class StageBuilder {
       throw Error(rule.span, fmt::format("the rule `{}` is defined twice", rule.name),
                   "the first is at " + first->second.location().str());
     }
-    names_.push_back(rule.name);
-    if (std::ranges::find(options_.skipped_rules, rule.name) != options_.skipped_rules.end()) return;
+    if (is_skipped(rule)) return;
     if (stages.empty()) stages.emplace_back();
     stages.back().rules.push_back(&program_.rules.emplace_back(std::move(rule)));
   }

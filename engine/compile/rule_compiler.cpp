@@ -2,6 +2,7 @@
 
 #include "dsl/text.h"
 #include "engine/compile/pattern_compiler.h"
+#include "engine/passes/passes.h"
 
 namespace rw {
 namespace {
@@ -177,6 +178,21 @@ void require_effect(const Syntax& block, const Rule& rule) {
               suggestion_or_list(last.text(), bound, "names that it bound"));
 }
 
+int opset_of_test(Library& library, const Module& module, const Syntax& test) {
+  const Conventions conventions = library.conventions();
+  const Syntax* options = test.find(Kind::Options);
+  if (options == nullptr || options->size() == 0) return conventions.test_opset;
+  const Syntax& option = options->back();
+  if (conventions.newest_opset == 0 || options->size() > 1 || !option.is(Kind::Keyword) || !option[0].is_name("opset")) {
+    throw Error(option.span, fmt::format("a test of {} rules takes no option `{}`", module.dialect, printable(option.text())));
+  }
+  const Datum opset = ExpressionCompiler(library, module).compile(option[1]).constant;
+  if (!opset.is(Datum::Kind::Int) || opset.integer < 1 || opset.integer > conventions.newest_opset) {
+    throw Error(option[1].span, fmt::format("an opset is a number from 1 to {}", conventions.newest_opset));
+  }
+  return static_cast<int>(opset.integer);
+}
+
 // One graph of a test, after those in `earlier`.
 size_t compile_graph(Library& library, const Module& module, const Syntax& test, const Syntax* earlier,
                      const Syntax& graph, Rule& rule) {
@@ -223,14 +239,25 @@ Rule compile_rule(Library& library, const Module& module, const Syntax& statemen
   return rule;
 }
 
-Test compile_test(Library& library, const Module& module, const Syntax& statement) {
-  if (const Syntax* options = statement.find(Kind::Options); options != nullptr && options->size() > 0) {
-    throw Error((*options)[0].span, fmt::format("a test of {} rules takes no option `{}`", module.dialect,
-                                                printable((*options)[0].text())));
+Rule compile_run(Library& library, const Module& module, const Syntax& statement) {
+  const Syntax& name = statement[0].is(Kind::Call) ? statement[0][0] : statement[0];
+  std::vector<std::string> known;
+  for (const Pass& pass : all_passes()) {
+    if (known.emplace_back(pass.signature.name) != name.text()) continue;
+    ExpressionCompiler compiler(library, module);
+    Rule call{.name = known.back(), .span = statement[0].span, .from_standard_library = module.standard, .pass = &pass};
+    call.arguments = compiler.compile_run(statement[0], pass.signature).args;
+    call.plan.frame_size = compiler.variables.frame_size();
+    return call;
   }
+  throw Error(name.span, fmt::format("unknown pass `{}`", printable(name.text())), suggestion_or_list(name.text(), known, "passes"));
+}
+
+Test compile_test(Library& library, const Module& module, const Syntax& statement) {
   const Syntax& given = statement[statement.size() - 2];
   const Syntax& expected = statement.back();
   Test test{string_value(statement[0]), statement[0].span};
+  test.opset = opset_of_test(library, module, statement);
   compile_graph(library, module, statement, nullptr, given, test.given);
   test.expects_unchanged =
       expected.size() == 1 && (expected[0].text() == "unchanged" || expected[0].text() == "return unchanged");

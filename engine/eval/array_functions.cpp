@@ -80,9 +80,44 @@ Datum mean(Evaluator& e, Arguments a) {
   return calculate(e, Operator::Divide, total, Datum::of_int(as_tensor(e, a[0]).size() / std::max<int64_t>(groups, 1)));
 }
 
+Datum absolute(Evaluator& e, Arguments a) {
+  const Datum x = resolved(e, a[0]);
+  if (x.is(Kind::Tensor) && !x.tensor->quantization && !is_signed(x.tensor->dtype)) {
+    return is_float(x.tensor->dtype) ? e.keep(map_reals(*x.tensor, std::fabs)) : x;
+  }
+  return calculate(e, Operator::Maximum, x, calculate(e, Operator::Subtract, Datum::of_int(0), x));
+}
+
 Datum clip(Evaluator& e, Arguments a) {
   const Datum raised = a[1].is_none() ? a[0] : calculate(e, Operator::Maximum, a[0], a[1]);
   return a[2].is_none() ? raised : calculate(e, Operator::Minimum, raised, a[2]);
+}
+
+Datum equal_elements(Evaluator& e, Arguments a) {
+  if (is_symbolic(e, a[0]) || is_symbolic(e, a[1])) return calculate(e, Operator::Equal, a[0], a[1]);
+  return e.keep(calculate(Operator::Equal, as_tensor(e, a[0]), as_tensor(e, a[1])));
+}
+
+Datum selected(Evaluator& e, Arguments a) {
+  if (std::ranges::none_of(a, [&](const Datum& argument) { return is_symbolic(e, argument); })) {
+    return e.keep(select(as_tensor(e, a[0]), as_tensor(e, a[1]), as_tensor(e, a[2])));
+  }
+  std::array<Datum, 3> parts;
+  std::optional<size_t> length;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    parts[i] = as_scalar(e, a[i]);
+    if (parts[i].is(Kind::Tensor)) parts[i] = as_list(e, parts[i]);
+    if (!parts[i].is(Kind::List)) continue;
+    if (!is_flat(parts[i])) throw NotKnown("a dimension is dynamic");
+    length = broadcast_shapes({static_cast<int64_t>(length.value_or(1))}, {parts[i].size})[0];
+  }
+  const std::span<Datum> items = e.arena.array<Datum>(length.value_or(1));
+  for (size_t i = 0; i < items.size(); ++i) {
+    const auto item = [&](const Datum& part) { return part.is(Kind::List) ? part.items[i % part.size] : part; };
+    const Datum chosen = truth(e, item(parts[0]));
+    items[i] = chosen.is_unknown() ? chosen : item(parts[chosen.is_true() ? 1 : 2]);
+  }
+  return length ? Datum::of(items) : items[0];
 }
 
 Datum filled(Evaluator& e, const Datum& shape, const Datum& value, const Datum& dtype) {
@@ -235,15 +270,16 @@ using enum Function::Needs;
 using enum Operator;
 
 constexpr auto kFunctions = std::to_array<Function>({
-    {"abs", "x", Numbers,
-     [](Evaluator& e, Arguments a) {
-       return calculate(e, Maximum, a[0], calculate(e, Subtract, Datum::of_int(0), a[0]));
-     }},
+    {"abs", "x", Numbers, absolute},
     {"sqrt", "x", Numbers, mapped<std::sqrt>},
     {"exp", "x", Numbers, mapped<std::exp>},
     {"log", "x", Numbers, mapped<std::log>},
     {"sin", "x", Numbers, mapped<std::sin>},
     {"cos", "x", Numbers, mapped<std::cos>},
+    {"tan", "x", Numbers, mapped<std::tan>},
+    {"arcsin", "x", Numbers, mapped<std::asin>},
+    {"arccos", "x", Numbers, mapped<std::acos>},
+    {"arctan", "x", Numbers, mapped<std::atan>},
     {"tanh", "x", Numbers, mapped<std::tanh>},
     {"erf", "x", Numbers, mapped<std::erf>},
     {"round", "x", Numbers, mapped<std::nearbyint, true>},
@@ -251,8 +287,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"ceil", "x", Numbers, mapped<std::ceil, true>},
     {"minimum", "a b", Numbers, pairwise<Minimum>},
     {"maximum", "a b", Numbers, pairwise<Maximum>},
-    {"equal", "a b", Numbers,
-     [](Evaluator& e, Arguments a) { return e.keep(calculate(Equal, as_tensor(e, a[0]), as_tensor(e, a[1]))); }},
+    {"equal", "a b", Numbers, equal_elements},
     {"clip", "a min? max?", Numbers, clip},
     {"sum", "a axis? keepdims?", Numbers, accumulated<Add>},
     {"prod", "a axis? keepdims?", Numbers, accumulated<Multiply>},
@@ -261,10 +296,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"max", "a *others axis? keepdims?", Numbers, extreme<Maximum>},
     {"argsort", "a", Numbers, [](Evaluator& e, Arguments a) { return e.keep(argsort(as_tensor(e, a[0]))); }},
     {"allclose", "a b rtol? atol?", Numbers, close},
-    {"where", "condition a b", Numbers,
-     [](Evaluator& e, Arguments a) {
-       return e.keep(select(as_tensor(e, a[0]), as_tensor(e, a[1]), as_tensor(e, a[2])));
-     }},
+    {"where", "condition a b", Numbers, selected},
 
     {"array", "a dtype?", Numbers, casted},
     {"cast", "a dtype", Numbers, casted},

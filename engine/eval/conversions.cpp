@@ -182,7 +182,7 @@ Shape as_dimensions(Evaluator& evaluator, std::span<const Datum> list) {
     if (item.is(Kind::Symbol)) {
       shape.push_back(item.integer);
     } else if (item.is(Kind::String)) {
-      shape.push_back(evaluator.graph.interner.named_symbol(item.text()));
+      shape.push_back(evaluator.graph.interner.symbols.named(item.text()));
     } else if ((item.is_unknown() && !item.is_fault()) || item.is_none()) {
       shape.push_back(kAnyExtent);
     } else if (const int64_t extent = as_int(evaluator, item); extent >= kAnyExtent) {

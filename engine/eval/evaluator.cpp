@@ -203,7 +203,7 @@ Datum Evaluator::evaluate_make(const Code& code, Datum result_count) {
   for (const Code& argument : std::span(code.args).subspan(1)) {
     if (argument.is(Kind::Keyword)) {
       attributes.push_back({argument.name, evaluate(argument.args[0])});
-      attributes.back().value.flags &= ~Datum::kIsDefault;
+      attributes.back().value.flags &= ~(Datum::kIsDefault | Datum::kReference);
     } else if (argument.is(Kind::DoubleStar)) {
       failure = evaluate(argument.args[0]);
       if (failure.is(Datum::Kind::Attributes)) {

@@ -59,6 +59,11 @@ class OpMaker {
   // `result_count` is the number of names that the call is assigned to, or none.
   virtual Datum make(const NodeView& node, Datum result_count, Span span) = 0;
   virtual const NodeView* producer_of(ValueId value) const = 0;
+  // A nested graph with inputs of these types, and a copy of one with other outputs.
+  virtual Datum make_body(std::span<const Datum> input_types) = 0;
+  virtual Datum with_outputs(Datum body, std::span<const Datum> outputs) = 0;
+  // Of a graph that those made.
+  virtual std::span<const Datum> boundary_of(Datum body, Member which) const = 0;
 };
 
 class Evaluator {
@@ -110,6 +115,7 @@ class Evaluator {
   }
 
   const OpTable& table;
+  const Conventions conventions;
   Graph& graph;
   Names names;
   Arena arena;

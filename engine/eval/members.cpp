@@ -108,6 +108,10 @@ Datum producer_member(Evaluator& evaluator, const Datum& base, Member which) {
 
 Datum graph_member(Evaluator& evaluator, const Datum& base, Member which, std::string_view name) {
   const Graph& graph = evaluator.graph;
+  if (base.is(Kind::Scope) && base.size > 0) {
+    if (which != Member::Inputs && which != Member::Outputs) no_such_member(base, name);
+    return Datum::of(evaluator.maker->boundary_of(base, which));
+  }
   ScopeId id = base.is(Kind::Scope) ? base.scope() : evaluator.scope;
   if (base.is(Kind::Model) && graph[id].kind != Scope::Kind::Entry) id = ScopeId{};
   if (which == Member::Name) return Datum::of(graph[id].name);

@@ -14,7 +14,6 @@ using Kind = Datum::Kind;
 constexpr int64_t kShortList = 64;
 
 bool is_scalar(const Datum& datum) { return datum.is_number() || datum.is(Kind::Symbol) || datum.is_unknown(); }
-bool is_int(const Datum& datum, int64_t value) { return datum.is(Kind::Int) && datum.integer == value; }
 Datum dynamic_dimension() { return dimension_datum(kAnyExtent); }
 
 // A number stored in 32 bits meets a literal in 32 bits, so that `alpha == 0.2` holds.
@@ -23,23 +22,9 @@ std::pair<double, double> comparable(const Datum& a, const Datum& b) {
   return {static_cast<float>(a.number()), static_cast<float>(b.number())};
 }
 
-Datum calculate_with_symbol(Operator op, const Datum& a, const Datum& b) {
-  using enum Operator;
-  if (a.is(Kind::Symbol) && b.is(Kind::Symbol) && a.integer == b.integer) {
-    if (op == Minimum || op == Maximum) return a;
-    if (is_comparison(op)) return Datum::of_bool(op == LessEqual || op == GreaterEqual || op == Equal);
-    if (op == Subtract) return Datum::of_int(0);
-  }
-  if ((is_int(b, 0) && (op == Add || op == Subtract)) || (is_int(b, 1) && (op == Multiply || op == FloorDivide))) {
-    return a;
-  }
-  if ((is_int(a, 0) && op == Add) || (is_int(a, 1) && op == Multiply)) return b;
-  return dynamic_dimension();
-}
-
-Datum calculate_scalars(Operator op, const Datum& a, const Datum& b) {
+Datum calculate_scalars(Evaluator& evaluator, Operator op, const Datum& a, const Datum& b) {
   if (a.is_unknown() || b.is_unknown()) return a.is_unknown() && !b.is_fault() ? a : b;
-  if (!a.is_number() || !b.is_number()) return calculate_with_symbol(op, a, b);
+  if (!a.is_number() || !b.is_number()) return evaluator.graph.interner.symbols.calculate(op, a, b).value_or(dynamic_dimension());
   const bool real = a.is(Kind::Float) || b.is(Kind::Float);
   if (is_comparison(op)) {
     const auto [x, y] = comparable(a, b);
@@ -128,11 +113,9 @@ Datum equal_attributes(Evaluator& evaluator, const Datum& a, const Datum& b) {
 
 Datum equal_to_symbol(Evaluator& evaluator, const Datum& symbol, const Datum& other) {
   if (other.is(Kind::String)) {
-    return Datum::of_bool(evaluator.graph.interner.symbol_name(symbol.integer) == other.text());
+    return Datum::of_bool(evaluator.graph.interner.symbols.text(symbol.integer) == other.text());
   }
-  if (other.is(Kind::Symbol) && other.integer == symbol.integer) return Datum::of_bool(true);
-  return other.is(Kind::Symbol) || (other.is_number() && other.number() >= 0) ? dynamic_dimension()
-                                                                              : Datum::of_bool(false);
+  return is_scalar(other) ? calculate_scalars(evaluator, Operator::Equal, symbol, other) : Datum::of_bool(false);
 }
 
 }  // namespace
@@ -155,7 +138,7 @@ Datum truth(Evaluator& evaluator, Datum datum) {
 }
 
 Datum calculate(Evaluator& evaluator, Operator op, Datum left, Datum right) {
-  if (is_scalar(left) && is_scalar(right)) return calculate_scalars(op, left, right);
+  if (is_scalar(left) && is_scalar(right)) return calculate_scalars(evaluator, op, left, right);
   if (left.is(Kind::String) && right.is(Kind::String) && op == Operator::Add) {
     return Datum::of(evaluator.text("{}{}", left.text(), right.text()));
   }
@@ -177,7 +160,7 @@ Datum calculate(Evaluator& evaluator, Operator op, Datum left, Datum right) {
         other->is(Kind::Symbol) || (is_flat(*other) && !std::ranges::all_of(other->list(), &Datum::is_number));
     if (symbolic && side->is(Kind::Tensor) && side->tensor->rank() <= 1) *side = as_plain_data(evaluator, *side);
   }
-  if (is_scalar(left) && is_scalar(right)) return calculate_scalars(op, left, right);
+  if (is_scalar(left) && is_scalar(right)) return calculate_scalars(evaluator, op, left, right);
   if (op == Operator::MatMul || !(is_scalar(left) || is_flat(left)) || !(is_scalar(right) || is_flat(right))) {
     return evaluator.keep(calculate(op, as_tensor(evaluator, left), as_tensor(evaluator, right)));
   }
@@ -186,7 +169,7 @@ Datum calculate(Evaluator& evaluator, Operator op, Datum left, Datum right) {
   const std::span<const Datum> a = items_of(left);
   const std::span<const Datum> b = items_of(right);
   const std::span<Datum> items = evaluator.arena.array<Datum>(broadcast_shapes({std::ssize(a)}, {std::ssize(b)})[0]);
-  for (size_t i = 0; i < items.size(); ++i) items[i] = calculate_scalars(op, a[i % a.size()], b[i % b.size()]);
+  for (size_t i = 0; i < items.size(); ++i) items[i] = calculate_scalars(evaluator, op, a[i % a.size()], b[i % b.size()]);
   return is_comparison(op) ? Datum::of(items).flagged(Datum::kElementwise) : Datum::of(items);
 }
 
@@ -218,7 +201,7 @@ Datum equal(Evaluator& evaluator, Datum left, Datum right) {
     case Kind::Op:
       if (right.is(Kind::String)) return Datum::of_bool(left.op->name() == right.text());
       [[fallthrough]];
-    default: return Datum::of_bool(left.kind == right.kind && left.integer == right.integer);
+    default: return Datum::of_bool(left.kind == right.kind && left.integer == right.integer && left.size == right.size);
   }
 }
 

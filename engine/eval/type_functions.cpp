@@ -93,51 +93,84 @@ Datum broadcast(Evaluator& e, Arguments a) {
       int64_t& ours = result[result.size() - shape.size() + i];
       const int64_t theirs = shape[i];
       if (theirs == 1 || theirs == ours) continue;
-      if (ours > 1 && theirs >= 0) {
+      if (ours != 1 && ours >= 0 && theirs >= 0) {
         throw Undefined(fmt::format("the dimensions {} and {} do not broadcast", ours, theirs));
       }
       if (ours == 1 || theirs >= 0) {
         ours = theirs;
       } else if (ours < 0) {
-        ours = kAnyExtent;
+        ours = is_symbol(ours) && is_symbol(theirs) ? e.graph.interner.symbols.broadcast(ours, theirs) : kAnyExtent;
       }
     }
   }
   return shape_datum(e, result);
 }
 
-// The shape that `target` stands for. A -1 in it gets the one symbol that is left over, if the numbers cancel.
+Datum product(Evaluator& e, std::span<const int64_t> dimensions) {
+  Datum result = Datum::of_int(1);
+  for (const int64_t dimension : dimensions) result = calculate(e, Operator::Multiply, result, dimension_datum(dimension));
+  return result;
+}
+
+// The shape that `target` stands for. One -1 or unknown in it gets what is left over.
 Datum reshaped_shape(Evaluator& e, Arguments a) {
   const Datum list = as_list(e, a[1]);
   if (list.is_unknown()) return list;
   Shape target = as_dimensions(e, list.list());
-  if (a[0].is_unknown()) return shape_datum(e, target);
-  const Shape source = as_dimensions(e, as_list(e, a[0]).list());
-  const auto is_static = [](int64_t dimension) { return dimension >= 0; };
-  Shape source_numbers;
-  Shape target_numbers;
-  Shape symbols;
-  std::ranges::partition_copy(source, std::back_inserter(source_numbers), std::back_inserter(symbols), is_static);
-  absl::InlinedVector<int64_t*, 2> free;
-  for (int64_t& dimension : target) {
-    auto* cancelled = is_symbol(dimension) ? std::ranges::find(symbols, dimension) : symbols.end();
-    if (cancelled != symbols.end()) {
-      symbols.erase(cancelled);
-    } else if (is_static(dimension)) {
-      target_numbers.push_back(dimension);
-    } else {
-      free.push_back(&dimension);
-    }
-  }
-  const int64_t have = element_count(source_numbers);
-  const int64_t need = element_count(target_numbers);
-  const bool solvable = free.size() == 1 && *free[0] == kAnyExtent && need != 0;
-  if (symbols.empty() && ((free.empty() && have != need) || (solvable && have % need != 0))) {
+  const auto open = std::ranges::count(target, kAnyExtent);
+  if (a[0].is_unknown() || open > 1) return shape_datum(e, target);
+  Shape stated = target;
+  std::ranges::replace(stated, kAnyExtent, 1);
+  const Datum have = product(e, as_dimensions(e, as_list(e, a[0]).list()));
+  const Datum need = product(e, stated);
+  if (open == 1 && equal(e, need, Datum::of_int(0)).is_true()) return shape_datum(e, target);
+  const Datum rest = calculate(e, open == 0 ? Operator::Subtract : Operator::Modulo, have, need);
+  if (have.is(Kind::Int) && need.is(Kind::Int) && rest.integer != 0) {
     throw Undefined(fmt::format("{} cannot be reshaped to {}", notation(e.graph, a[0]), notation(e.graph, list)));
   }
-  if (solvable && symbols.empty()) *free[0] = have / need;
-  if (solvable && symbols.size() == 1 && have == need) *free[0] = symbols[0];
-  return shape_datum(e, target);
+  const Datum left_over = open == 0 ? Datum() : calculate(e, Operator::FloorDivide, have, need);
+  return e.arena.list_of(target, [&](int64_t extent) { return extent == kAnyExtent ? left_over : dimension_datum(extent); });
+}
+
+// A reshape took `before` to `target`. Gives what it should take `after` to: each dimension that has changed scales the
+// one of `target` that holds it.
+Datum followed_shape(Evaluator& e, Arguments a) {
+  const auto dimensions = [&](size_t i) { return as_dimensions(e, as_list(e, a[i]).list()); };
+  const Shape before = dimensions(0);
+  const Shape after = dimensions(1);
+  const Shape target = dimensions(2);
+  if (before.size() != after.size()) throw Undefined("its operand's rank has changed");
+  const auto leading = [&](const Shape& shape, size_t count) { return product(e, std::span(shape).first(count)); };
+  const auto divides = [&](Datum part, Datum whole) {
+    return equal(e, calculate(e, Operator::Modulo, whole, part), Datum::of_int(0)).is_true();
+  };
+  const std::span<Datum> result = e.arena.array<Datum>(target.size());
+  std::ranges::transform(target, result.begin(), dimension_datum);
+  size_t first = 0;
+  for (size_t axis = 0; axis < before.size(); ++axis) {
+    if (before[axis] == after[axis]) continue;
+    // Several can hold a dimension of 1. One of that size is the likeliest.
+    size_t holder = target.size();
+    for (size_t i = target.size(); i-- > first;) {
+      if (!divides(leading(target, i), leading(before, axis)) || !divides(leading(before, axis + 1), leading(target, i + 1))) continue;
+      if (holder == target.size() || target[i] == before[axis] || target[holder] != before[axis]) holder = i;
+    }
+    if (holder == target.size()) throw Undefined(fmt::format("it splits axis {}, and either part could change", axis));
+    result[holder] = calculate(e, Operator::Multiply, calculate(e, Operator::FloorDivide, result[holder], dimension_datum(before[axis])), dimension_datum(after[axis]));
+    first = std::min(holder + (target[holder] == before[axis] ? 1 : 0), target.size() - 1);
+  }
+  return Datum::of(result);
+}
+
+Datum subgraph(Evaluator& e, Arguments a) {
+  if (e.maker == nullptr) throw Misuse("a graph can be made only in a replacement");
+  return e.maker->make_body(a[0].list());
+}
+
+Datum returning(Evaluator& e, Arguments a) {
+  if (e.maker == nullptr) throw Misuse("a graph can be made only in a replacement");
+  if (!a[0].is(Kind::Scope)) throw Misuse(fmt::format("expected a graph, but found {}", kind_name(a[0])));
+  return e.maker->with_outputs(a[0], a[1].is(Kind::List) ? a[1].list() : a.subspan(1));
 }
 
 // The n-th constant of a type is the same on every run, and in both graphs of a test.
@@ -173,7 +206,11 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"reshaped", "shape target", Anything, reshaped_shape},
     {"literal", "x", Anything,
      [](Evaluator&, Arguments a) { return Datum::of_bool(!a[0].is(Kind::Value) && !a[0].is_none()); }},
+    {"followed", "before after target", Known, followed_shape},
     {"random", "type", Known, random},
+    {"subgraph", "*types", Known, subgraph},
+    {"returning", "body values", Known, returning},
+    {"opset", "", Known, [](Evaluator& e, Arguments) { return Datum::of_int(e.graph[e.scope].opset); }},
 });
 
 }  // namespace

@@ -44,13 +44,14 @@ struct Datum {
     kResults = 8,       // a List of a new op's results, which stands for the first where one value is needed
     kSlice = 16,        // a List of start, stop and step
     kElementwise = 32,  // a List of comparisons, which has no truth of its own
+    kReference = 64,    // an Unknown that is an attribute of the function's caller; its text is that one's name
   };
 
   Kind kind = Kind::Unbound;
   uint8_t flags = 0;
   uint8_t axis_rank = 0;  // not 0: an Int or a List of axes, which compare modulo this rank
   uint8_t encoding = 0;   // an adapter's note on how the file stored this attribute
-  uint32_t size = 0;      // a length; for a Value, the use that a pattern reached it by
+  uint32_t size = 0;      // a length; for a Value, the use that a pattern reached it by; for a Scope, its draft
   union {
     int64_t integer = 0;
     double real;

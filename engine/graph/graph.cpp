@@ -23,7 +23,7 @@ void reserve_in_large_pages(auto& items, size_t count) {
 }  // namespace
 
 std::string_view Graph::node_name(NodeId node) const {
-  if (const auto named = node_names_.find(node); named != node_names_.end()) return named->second;
+  if (has_own_name(node)) return node_names_[node];
   if (nodes_[node].role != Node::Role::Compute) return values_[boundary_value(node)].name;
   return nodes_[node].results.empty() ? std::string_view() : values_[nodes_[node].results.first].name;
 }
@@ -64,6 +64,62 @@ ScopeId Graph::add_scope(Scope::Kind kind, std::string_view name, Origin origin)
 
 ValueId Graph::add_value(ScopeId scope, const Type* type, std::string_view name, Origin origin) {
   return values_.add({.name = name, .type = type, .scope = scope, .origin = origin});
+}
+
+void Graph::set_opset(ScopeId scope, int opset) {
+  if (std::exchange(scopes_[scope].opset, opset) != opset) record({Edit::Kind::Opset});
+}
+
+void Graph::define_function(OpId op, ScopeId scope) {
+  functions_.resize(interner.op_count(), ScopeId::None);
+  functions_[op] = scope;
+}
+
+ValueId Graph::copy_value(ValueId value, ScopeId scope) {
+  const Value old = values_[value];
+  const ValueId copy = add_value(scope, old.type, old.name, has_portable_origins ? old.origin : kNoOrigin);
+  values_[copy].storage = old.storage;
+  values_[copy].is_attribute = old.is_attribute;
+  if (old.is_constant()) set_constant(copy, constant(value), has_portable_origins ? old.storage : Value::Storage::Dense);
+  return copy;
+}
+
+void Graph::retype(ValueId value, const Type* type) {
+  values_[value].type = type;
+  values_[value].retyped = true;
+  record({Edit::Kind::Retype, NodeId::None, value});
+}
+
+void Graph::set_node_name(NodeId node, std::string_view name) {
+  node_names_.resize(nodes_.size());
+  node_names_[node] = name;
+}
+
+void Graph::reform(NodeId id, OpId op, std::span<const ValueId> operands, AttributesId attributes) {
+  for (const UseId use : nodes_[id].operands) unlink_use(use);
+  nodes_[id].op = op;
+  nodes_[id].attributes = attributes;
+  nodes_[id].operands = {uses_.next_id(), static_cast<uint32_t>(operands.size())};
+  for (const ValueId operand : operands) link_use(uses_.add({operand, id}));
+  record({Edit::Kind::Reform, id});
+}
+
+void Graph::freeze(NodeId input) {
+  Value& value = values_[nodes_[input].results.first];
+  std::vector<ValueId> released;
+  erase_node(input, released);
+  value.erased = false;
+  value.producer = NodeId::None;
+  value.storage = Value::Storage::Dense;
+  value.type = interner.type(Type::of(constants_[value.constant]));
+}
+
+void Graph::quietly(absl::FunctionRef<void()> action) {
+  const uint64_t revision = revision_;
+  std::vector<Edit>* const recording = std::exchange(journal, nullptr);
+  action();
+  journal = recording;
+  revision_ = revision;
 }
 
 void Graph::set_constant(ValueId value, Tensor tensor, Value::Storage storage) {
@@ -216,6 +272,7 @@ void Graph::erase_node(NodeId node, std::vector<ValueId>& released) {
 }
 
 void Graph::erase_value(ValueId value) {
+  record({Edit::Kind::EraseValue, NodeId::None, value});
   values_[value].erased = true;
   if (values_[value].is_constant()) constants_[values_[value].constant] = {};
 }

@@ -9,6 +9,8 @@
 // Ids are never reused. Every edit costs O(1) amortised, plus the operands or uses that it touches.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <deque>
 #include <map>
 #include <string>
@@ -46,6 +48,7 @@ struct Value {
     Dense,   // a constant
     Sparse,  // a constant that reads as dense, but that few ops accept as it is stored
     State,   // a variable, which the ops that read it change in place
+    Default,  // an input, and what it holds unless the caller says otherwise
   };
 
   std::string_view name;
@@ -60,6 +63,8 @@ struct Value {
   Storage storage = Storage::None;
   bool erased = false;
   bool unnamed = false;  // `name` is only the stem of the name that it will get
+  bool retyped = false;  // the model gives it another type than the file did
+  bool is_attribute = false;  // a constant that the file will hold as an attribute of its users
 
   bool is_constant() const { return storage == Storage::Dense || storage == Storage::Sparse; }
 };
@@ -87,6 +92,7 @@ struct Scope {
   std::vector<NodeId> inputs;
   std::vector<NodeId> outputs;
   uint32_t references = 0;
+  int opset = 0;  // where a format versions all its ops at once
   bool erased = false;
 };
 
@@ -103,7 +109,7 @@ struct Redirect {
 
 // One entry of the journal.
 struct Edit {
-  enum class Kind : uint8_t { AddNode, EraseNode, MoveNode, Redirect, Rename };
+  enum class Kind : uint8_t { AddNode, EraseNode, MoveNode, Redirect, Rename, Reform, Retype, EraseValue, Opset };
   Kind kind;
   NodeId node = NodeId::None;
   ValueId value = ValueId::None;
@@ -152,12 +158,21 @@ class Graph {
   }
   std::string_view op_name(NodeId node) const { return interner.op_name(nodes_[node].op); }
   std::span<const Attribute> attributes(NodeId node) const { return interner.attributes(nodes_[node].attributes); }
-  std::span<const ScopeId> scopes_of(NodeId node) const { return interner.scopes_in(nodes_[node].attributes); }
+  // The graphs that its attributes name, or else the function that its op names.
+  std::span<const ScopeId> scopes_of(NodeId node) const {
+    const std::span<const ScopeId> named = interner.scopes_in(nodes_[node].attributes);
+    return named.empty() ? function_of(nodes_[node].op) : named;
+  }
+  // One scope, or none.
+  std::span<const ScopeId> function_of(OpId op) const {
+    const bool is_call = index_of(op) < functions_.size() && functions_[op] != ScopeId::None;
+    return {is_call ? &functions_[op] : nullptr, is_call ? 1U : 0U};
+  }
   const Tensor& constant(ValueId value) const { return constants_[values_[value].constant]; }
   const ControlEdges& control_edges(NodeId node) const { return control_edges_.at(node); }
   // Where nodes have no names of their own, that of the first result.
   std::string_view node_name(NodeId node) const;
-  bool has_own_name(NodeId node) const { return node_names_.contains(node); }
+  bool has_own_name(NodeId node) const { return index_of(node) < node_names_.size() && !node_names_[node].empty(); }
   // `node`, or the node around it that lies in `scope`; None if there is none.
   NodeId ancestor_in(ScopeId scope, NodeId node) const;
   bool is_visible(ValueId value, ScopeId from) const;
@@ -169,11 +184,20 @@ class Graph {
 
   void reserve(size_t nodes, size_t values, size_t uses);
   ScopeId add_scope(Scope::Kind kind, std::string_view name = {}, Origin origin = kNoOrigin);
+  void set_opset(ScopeId scope, int opset);
+  // Nodes with this op call that scope.
+  void define_function(OpId op, ScopeId scope);
   // Values made one after another have consecutive ids.
   ValueId add_value(ScopeId scope, const Type* type, std::string_view name = {}, Origin origin = kNoOrigin);
+  // Another value like this one, with no producer and no use.
+  ValueId copy_value(ValueId value, ScopeId scope);
   void set_constant(ValueId value, Tensor tensor, Value::Storage storage = Value::Storage::Dense);
   void set_state(ValueId value) { values_[value].storage = Value::Storage::State; }
   void set_type(ValueId value, const Type* type) { values_[value].type = type; }
+  // Unlike `set_type`, which says what is known of the model, this changes the model.
+  void retype(ValueId value, const Type* type);
+  void set_scope(ValueId value, ScopeId scope) { values_[value].scope = scope; }
+  void mark_as_attribute(ValueId value) { values_[value].is_attribute = true; }
   void set_origin(ValueId value, Origin origin) { values_[value].origin = origin; }
   void rename(ValueId value, std::string_view name, bool only_a_stem = false);
   // Takes back the newest values, which nothing may use or produce.
@@ -181,6 +205,10 @@ class Graph {
 
   // `node` gives the op, attributes, results, scope, origin and version. It goes before `before`, or last.
   NodeId add_node(const Node& node, std::span<const ValueId> operands, NodeId before = NodeId::None);
+  // Spells the node in another way. Its results and its nested graphs stay.
+  void reform(NodeId node, OpId op, std::span<const ValueId> operands, AttributesId attributes);
+  // The input goes, and its default becomes a constant.
+  void freeze(NodeId input);
   // An Input or Output goes last in its scope's interface.
   NodeId add_boundary(Node::Role role, ScopeId scope, ValueId value, Origin origin = kNoOrigin);
   // For formats that declare no outputs: each result that nothing uses becomes one.
@@ -188,7 +216,7 @@ class Graph {
   // The newest Input or Output takes the place of `old`, which stays in the graph until it is erased.
   void take_place_of(NodeId old);
   void move_in_interface(NodeId node, size_t index);
-  void set_node_name(NodeId node, std::string_view name) { node_names_[node] = name; }
+  void set_node_name(NodeId node, std::string_view name);
   void add_control_edge(NodeId before, NodeId after);
   void move_before(NodeId node, NodeId before);
   // Moves all uses at once, except those of nodes from `first_exempt` on, and appends them to `moved`.
@@ -203,7 +231,11 @@ class Graph {
   void finish_loading() { revision_ = 0; }
   bool changed() const { return revision_ != 0; }
 
+  // Edits within `action` are not.
+  void quietly(absl::FunctionRef<void()> action);
+
   Interner interner;
+  bool has_portable_origins = false;  // whether an origin stays valid in another scope
   bool has_loops = false;  // whether the format lets edges point backwards
   std::vector<Edit>* journal = nullptr;
 
@@ -224,10 +256,14 @@ class Graph {
   IdVector<ScopeId, Scope> scopes_;
   std::deque<Tensor> constants_;
   std::map<NodeId, ControlEdges> control_edges_;
-  std::map<NodeId, std::string_view> node_names_;
+  IdVector<NodeId, std::string_view> node_names_;
+  IdVector<OpId, ScopeId> functions_;
   size_t op_count_ = 0;
   uint64_t revision_ = 0;
 };
+
+// Gives a node that lies on a cycle, or else None. Takes time linear in the graph.
+NodeId sort_nodes(Graph& graph);
 
 // Throws std::logic_error if an invariant is broken. Takes time linear in the graph.
 void validate(const Graph& graph);

@@ -1,5 +1,6 @@
 #include "engine/graph/interner.h"
 
+#include <deque>
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_set.h>
 #include <absl/hash/hash.h>
@@ -29,7 +30,13 @@ void append_key(std::string& key, const Datum& datum) {
   append_bytes(key, std::array<uint32_t, 2>{
                         static_cast<uint32_t>(datum.kind) << 16U | datum.encoding << 8U | datum.flags, datum.size});
   switch (datum.kind) {
-    case Kind::String: key += datum.text(); break;
+    case Kind::String:
+    case Kind::Unknown: key += datum.text(); break;
+    case Kind::Tensor:
+      append_bytes(key, datum.tensor->dtype);
+      key += shape_text(datum.tensor->shape);
+      append_key(key, Datum::of(datum.tensor->bytes().view));
+      break;
     case Kind::List:
       for (const Datum& item : datum.list()) append_key(key, item);
       break;
@@ -49,7 +56,8 @@ struct Interner::Tables {
   // Copies what the datum points to, and notes the scopes in it.
   Datum stored(Datum datum, std::vector<ScopeId>& scopes) {
     if (datum.is(Kind::Scope)) scopes.push_back(datum.scope());
-    if (datum.is(Kind::String)) datum.chars = arena.text(datum.text()).data();
+    if (datum.is(Kind::String) || datum.is_unknown()) datum.chars = arena.text(datum.text()).data();
+    if (datum.is(Kind::Tensor)) datum.tensor = &tensors.emplace_back(*datum.tensor);
     if (datum.is(Kind::List)) {
       datum.items = arena.list_of(datum.list(), [&](const Datum& item) { return stored(item, scopes); }).items;
     }
@@ -69,8 +77,7 @@ struct Interner::Tables {
   const Type* last_type = nullptr;  // neighbours often have one type
   absl::flat_hash_map<std::string_view, AttributesId> attribute_sets;
   std::string key;
-  absl::flat_hash_map<std::string_view, int64_t> symbols;
-  std::vector<std::string_view> symbol_names;
+  std::deque<Tensor> tensors;
 };
 
 Interner::Interner() : tables_(std::make_unique<Tables>()) {
@@ -97,7 +104,7 @@ const Type* Interner::type(const Type& type) {
 }
 
 const Type* Interner::with_symbols(Type type) {
-  for (int64_t& dimension : type.shape) dimension = dimension == kAnyExtent ? fresh_symbol() : dimension;
+  for (int64_t& dimension : type.shape) dimension = dimension == kAnyExtent ? symbols.fresh() : dimension;
   return this->type(type);
 }
 
@@ -115,24 +122,6 @@ AttributesId Interner::attributes(std::span<const Attribute> attributes) {
   const AttributesId id = attribute_sets_.add(tables_->stored(Datum::of(attributes), scopes).attributes());
   scope_sets_.add(tables_->arena.copy<ScopeId>(scopes));
   return tables_->attribute_sets[text(key)] = id;
-}
-
-int64_t Interner::named_symbol(std::string_view name) {
-  if (const auto found = tables_->symbols.find(name); found != tables_->symbols.end()) return found->second;
-  const int64_t symbol = fresh_symbol();
-  tables_->symbol_names.back() = text(name);
-  return tables_->symbols[tables_->symbol_names.back()] = symbol;
-}
-
-int64_t Interner::fresh_symbol() {
-  tables_->symbol_names.emplace_back();
-  return kAnyExtent - static_cast<int64_t>(tables_->symbol_names.size());
-}
-
-std::string Interner::symbol_name(int64_t symbol) const {
-  const int64_t index = kAnyExtent - symbol - 1;
-  const std::string_view name = tables_->symbol_names[index];
-  return name.empty() ? "d" + std::to_string(index) : std::string(name);
 }
 
 std::string_view Interner::text(std::string_view text) { return tables_->arena.text(text); }

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "engine/graph/datum.h"
+#include "engine/graph/symbols.h"
 #include "engine/graph/type.h"
 
 namespace rw {
@@ -32,12 +33,10 @@ class Interner {
   // The nested graphs that those attributes name.
   std::span<const ScopeId> scopes_in(AttributesId id) const { return scope_sets_[id]; }
 
-  // The same name gives the same symbol.
-  int64_t named_symbol(std::string_view name);
-  int64_t fresh_symbol();
-  std::string symbol_name(int64_t symbol) const;
 
   std::string_view text(std::string_view text);
+
+  Symbols symbols;
 
  private:
   struct Tables;

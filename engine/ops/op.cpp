@@ -22,12 +22,13 @@ bool accepts_one(const AttributeType& type, const Datum& value) {
     using enum AttributeType::Element;
     case Any: return true;
     case Bool: return value.is(Kind::Bool) || (value.is(Kind::Int) && (value.integer == 0 || value.integer == 1));
-    case Int: return value.is(Kind::Int);
+    case Int: return value.is(Kind::Int) || value.is(Kind::Bool);
     case Int32: return value.is(Kind::Int) && value.integer == static_cast<int32_t>(value.integer);
     case Float: return value.is(Kind::Int) || value.is(Kind::Float);
     case String: return value.is(Kind::String);
     case DType: return value.is(Kind::DType);
     case Graph: return value.is(Kind::Scope);
+    case Tensor: return value.is(Kind::Tensor) || value.is_number() || value.is(Kind::List);
     case Enum: break;
   }
   // An adapter gives a member that is newer than its tables as a number, and marks it.
@@ -49,7 +50,7 @@ bool AttributeType::accepts(const Datum& value) const {
 std::string AttributeType::description() const {
   constexpr auto kNames =
       std::to_array<std::string_view>({"anything", "true or false", "an integer", "a 32-bit integer", "a number",
-                                       "a string", "an element type", "a graph", ""});
+                                       "a string", "an element type", "a graph", "an array", ""});
   std::string text = is_list ? "a list, each item " : "";
   text += kNames[static_cast<size_t>(element)];
   for (size_t i = 0; enumeration != nullptr && i < enumeration->members.size(); ++i) {
@@ -84,6 +85,13 @@ const OperandDefinition* OpDefinition::operand_at(size_t position, size_t count)
   if (variadic == operands.size()) return nullptr;
   const size_t from_end = count - position;
   return from_end < operands.size() - variadic ? &operands[operands.size() - from_end] : &operands[variadic];
+}
+
+Conventions OpTable::conventions() const {
+  const auto stated = [&](std::string_view name) { return role(name) == nullptr ? Datum() : role(name)->body.constant; };
+  const Datum integers = stated("integer_type");
+  return {integers.is_none() ? DType::I32 : integers.dtype(), stated("types_are_hints").is_true(),
+          static_cast<int>(stated("newest_opset").integer), static_cast<int>(stated("test_opset").integer)};
 }
 
 Op::Op(std::string name) : name_(std::move(name)), definition_(&definition_of_unknown_op()) {}

@@ -22,10 +22,11 @@ enum class Trait : uint8_t {
   Sparse,  // it accepts sparse constants as they are stored
   Input,
   Output,
+  Inline,  // it stands for its nested graph's ops until they are copied in
 };
 constexpr auto kTraitNames =
     std::to_array<std::string_view>({"commutative", "elementwise", "layout", "identity", "random", "reads", "writes",
-                                     "padded", "sparse", "input", "output"});
+                                     "padded", "sparse", "input", "output", "inline"});
 
 struct Enum {
   std::string_view name;
@@ -33,7 +34,7 @@ struct Enum {
 };
 
 struct AttributeType {
-  enum class Element : uint8_t { Any, Bool, Int, Int32, Float, String, DType, Graph, Enum };
+  enum class Element : uint8_t { Any, Bool, Int, Int32, Float, String, DType, Graph, Tensor, Enum };
   Element element = Element::Any;
   bool is_list = false;
   const Enum* enumeration = nullptr;
@@ -67,12 +68,33 @@ struct Requirement {
   std::string_view message;
 };
 
-// The frame holds `count`, `results` and `result`, then the operands, the attributes, and the lets.
+// How opsets before `opset` differ from the form that rules see: one `before` line.
+struct Change {
+  enum class Kind : uint8_t {
+    Absent,     // they lack the op
+    Lacks,      // they lack this operand or attribute
+    Attribute,  // they hold this operand as an attribute, with `code` as its default
+    Default,    // they give this attribute another default
+    Wraps,      // they count axes from 0 only
+    Read,       // what rules see of this operand or attribute
+    Write,      // what they hold of it
+    Require,    // the two forms agree only if `code` holds; `name` is the message
+  };
+
+  int opset = 0;
+  Kind kind = Kind::Absent;
+  std::string_view name;
+  std::optional<Code> code;
+};
+constexpr auto kChangeNames = std::to_array<std::string_view>({"absent", "lacks", "attribute", "default", "wraps", "read", "write"});
+
+// The frame holds `count`, `results`, `result` and `operands`, then each operand, the attributes, and the lets.
 struct OpDefinition {
   static constexpr Slot kCount = 0;
   static constexpr Slot kResults = 1;
   static constexpr Slot kResult = 2;
-  static constexpr Slot kFirstOperand = 3;
+  static constexpr Slot kOperands = 3;
+  static constexpr Slot kFirstOperand = 4;
 
   std::vector<OperandDefinition> operands;
   std::vector<AttributeDefinition> attributes;
@@ -83,6 +105,8 @@ struct OpDefinition {
   std::optional<Code> usual_type;  // of the first result, for what `types` leaves open and nothing lends
   std::optional<Code> value;
   std::optional<Code> version;
+  std::optional<Code> passed_types;  // those that the inputs of its nested graphs get
+  std::vector<Change> changes;
   Slot frame_size = kFirstOperand + 1;
 
   Slot attribute_slot(size_t index) const { return kFirstOperand + operands.size() + index; }
@@ -122,13 +146,22 @@ class Op {
   mutable std::atomic<const OpDefinition*> definition_ = nullptr;
 };
 
+// What a dialect's `ops.rw` says of the whole format, each with a `def` of that name.
+struct Conventions {
+  DType integer_type = DType::I32;  // of a literal that no definition gives a type
+  bool types_are_hints = false;     // a file need not state the types of inner values, and may state stale ones
+  int newest_opset = 0;             // 0 where a format has no opsets
+  int test_opset = 0;
+};
+
 class OpTable {
  public:
   virtual ~OpTable() = default;
   // Null if no rule file declares or mentions it.
   virtual const Op* find_op(std::string_view name) const = 0;
-  // The dialect's `identity(x)`, which gives a value a second name; null if it has none.
-  virtual const Def* identity() const = 0;
+  // A def in the dialect's `ops.rw` that the engine calls, such as `identity`; null if there is none.
+  virtual const Def* role(std::string_view name) const = 0;
+  Conventions conventions() const;
 };
 
 // A node, real or drafted. A drafted one may still have literals among its operands.

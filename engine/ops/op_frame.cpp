@@ -47,6 +47,7 @@ void OpFrame::bind() {
       has_results ? evaluator_.arena.list_of(node_.results, [](ValueId v) { return Datum::of(v); }) : not_yet);
   set(OpDefinition::kResult, has_results ? Datum::of(node_.results.first) : not_yet);
 
+  set(OpDefinition::kOperands, Datum::of(node_.operands));
   std::span<const Datum> rest = node_.operands;
   for (size_t i = 0; i < definition_.operands.size(); ++i) {
     const bool variadic = definition_.operands[i].variadic;
@@ -141,7 +142,7 @@ Datum OpFrame::copied_attributes(std::span<const std::string_view> excluded) {
   for (const AttributeDefinition& attribute : definition_.attributes) {
     if (!is_wanted(attribute.name) || (attribute.derived && !attribute.restates_results)) continue;
     const Datum value = value_of(attribute);
-    if (value.is_none() || value.is_unknown()) continue;
+    if (value.is_none() || (value.is_unknown() && !value.has(Datum::kReference))) continue;
     const bool dispensable = attribute.derived || is_default(attribute, value) || !counts(attribute);
     copied.push_back({attribute.name, dispensable ? value.flagged(Datum::kIsDefault) : value});
   }
@@ -168,19 +169,25 @@ uint8_t OpFrame::axis_rank_of_operand(size_t position) {
   return operand != nullptr && operand->axis_rank ? as_rank(evaluate(*operand->axis_rank)) : 0;
 }
 
-Datum OpFrame::result_types() {
-  if (!definition_.types) return Datum::unknown("the op's definition gives no types");
+Datum OpFrame::types_of(const std::optional<Code>& code) {
+  if (!code) return Datum::unknown("the op's definition gives no types");
   run_lets();
-  const Datum types = evaluate(*definition_.types);
+  const Datum types = evaluate(*code);
   if (types.is_unknown()) return types;
   return evaluator_.arena.list_of(types.is(Kind::List) ? types.list() : std::span(&types, 1),
                                   [&](const Datum& type) { return Datum::of(type_of(evaluator_, type)); });
 }
 
+bool OpFrame::has_unknown_attribute() const {
+  return !definition_.takes_other_attributes && std::ranges::any_of(node_.attributes, [&](const Attribute& stored) {
+    return !stored.name.starts_with('_') && definition_.find(stored.name) == nullptr;
+  });
+}
+
 Datum OpFrame::value_of(ValueId result) {
   const Type& type = *evaluator_.graph[result].type;
   const Datum unknown = Datum::unknown("the op's definition gives no value");
-  if (!definition_.value || node_.op->is(Trait::Random)) return unknown;
+  if (!definition_.value || node_.op->is(Trait::Random) || has_unknown_attribute()) return unknown;
   run_lets();
   Datum value = evaluate(*definition_.value);
   if (node_.results.size() > 1) {
@@ -188,7 +195,17 @@ Datum OpFrame::value_of(ValueId result) {
     value = value.items[index_of(result) - index_of(node_.results.first)];
   }
   value = resolved(evaluator_, value);
-  if (!value.is(Kind::Tensor)) return type.quantization ? unknown : value;
+  if (value.is_unknown()) return value;
+  const std::span<const Datum> items = value.is(Kind::List) ? value.list() : std::span(&value, 1);
+  if (std::ranges::any_of(items, [](const Datum& item) { return item.is(Kind::Symbol) || item.is_unknown(); })) {
+    // Only an integer that is wide enough is sure to hold a dimension.
+    const bool fits = type.dtype == DType::Bool ? std::ranges::none_of(items, [](const Datum& item) { return item.is(Kind::Symbol); })
+                                                : is_signed(type.dtype) && bits(type.dtype) >= 32 && !type.quantization;
+    const bool has_its_rank = !type.ranked || type.shape.size() == (value.is(Kind::List) ? 1 : 0);
+    return fits && has_its_rank ? value : unknown;
+  }
+  if (!value.is(Kind::Tensor)) value = evaluator_.keep(as_tensor(evaluator_, value));
+  if (!merged(type.shape_only(), Type::of(*value.tensor).shape_only())) return unknown;
   // A quantized kernel rounds in its own way, so only what is merely moved is known.
   if (type.quantization) return same_quantization(type.quantization, value.tensor->quantization) ? value : unknown;
   if (value.tensor->dtype == type.dtype && !value.tensor->weak && !value.tensor->quantization) return value;

@@ -21,6 +21,7 @@ class OpFrame {
 
   // Stored, derived or default; Unbound if the node has no such attribute.
   Datum attribute(std::string_view name);
+  bool is_default(const AttributeDefinition& attribute, const Datum& value);
   // Whether the attribute means anything on this node.
   bool counts(const AttributeDefinition& attribute);
   // The attributes that change what the node does: those that count, restate nothing and are not at their default.
@@ -33,15 +34,18 @@ class OpFrame {
   uint8_t axis_rank_of_operand(size_t position);
 
   // A List of types, or an Unknown.
-  Datum result_types();
+  Datum result_types() { return types_of(definition_.types); }
+  Datum passed_types() { return types_of(definition_.passed_types); }
+  // Then the definition may not describe the node.
+  bool has_unknown_attribute() const;
   Datum value_of(ValueId result);
 
  private:
   void bind();
+  Datum types_of(const std::optional<Code>& code);
   Datum with_axis_rank(const AttributeDefinition& attribute, Datum value);
   Datum default_of(const AttributeDefinition& attribute);
   Datum value_of(const AttributeDefinition& attribute);
-  bool is_default(const AttributeDefinition& attribute, const Datum& value);
 
   Evaluator& evaluator_;
   NodeId id_ = NodeId::None;  // set while `node_` still lacks its operands

@@ -7,7 +7,7 @@ namespace rw {
 namespace {
 
 void append_scopes(const Datum& attribute, absl::InlinedVector<ScopeId, 4>& scopes) {
-  if (attribute.is(Datum::Kind::Scope)) scopes.push_back(attribute.scope());
+  if (attribute.is(Datum::Kind::Scope) && attribute.scope() != ScopeId::None) scopes.push_back(attribute.scope());
   for (const Datum& item : attribute.is(Datum::Kind::List) ? attribute.list() : std::span<const Datum>()) {
     append_scopes(item, scopes);
   }
@@ -21,7 +21,11 @@ std::span<const ScopeId> Rewriter::scopes_of(const DraftNode& node) {
   return scopes.empty() ? std::span<const ScopeId>() : evaluator_.arena.copy<ScopeId>({scopes.data(), scopes.size()});
 }
 
-Effect Rewriter::effect_of(const DraftNode& node) { return effects_.of(node.view, scopes_of(node)); }
+Effect Rewriter::effect_of(const DraftNode& node) {
+  const std::span<const ScopeId> scopes = scopes_of(node);
+  if (scopes.empty() && !node.view.op->is_declared()) return effects_.of(node.view, graph_.function_of(graph_.interner.op(node.view.op->name())));
+  return effects_.of(node.view, scopes);
+}
 
 // Users come before their producers in `matched_`, so one pass settles each node.
 void Rewriter::find_dying_nodes() {
@@ -124,6 +128,15 @@ bool Rewriter::check_state(std::span<const NodeId> matched) {
   return true;
 }
 
+void Rewriter::gather_control_edges() {
+  for (const NodeId node : matched_) {
+    if (!has(node, kDying) || !graph_[node].has_control_edges) continue;
+    const auto stays = [&](NodeId other) { return !has(other, kDying); };
+    std::ranges::copy_if(graph_.control_edges(node).before, std::back_inserter(control_edges_.before), stays);
+    std::ranges::copy_if(graph_.control_edges(node).after, std::back_inserter(control_edges_.after), stays);
+  }
+}
+
 bool Rewriter::check_effects() {
   size_t new_random = 0;
   const std::span<DraftNode> drafts = draft_.nodes();
@@ -132,9 +145,8 @@ bool Rewriter::check_effects() {
     const Effect effect = effect_of(drafts[i]);
     new_random += effect == Effect::Random ? 1 : 0;
     if (effect >= Effect::Reads) stateful_drafts_.push_back(i);
-    for (const ScopeId scope : scopes_of(drafts[i])) {
-      const bool nested = graph_[scope].kind == Scope::Kind::Nested;
-      if (nested && !has(graph_[scope].owner, kDying)) return refuse("a nested graph would belong to two nodes");
+    if (drafts[i].home != kOutside && (effect >= Effect::Reads || drafts[i].view.op->is_boundary())) {
+      return refuse("{} cannot be made inside a nested graph", op_notation(drafts[i].view.op->name()));
     }
   }
 
@@ -147,10 +159,6 @@ bool Rewriter::check_effects() {
     if (effect >= Effect::Reads && !has(node, kKept)) stateful.push_back(node);
     old_random += effect == Effect::Random ? 1 : 0;
     dying_random += effect == Effect::Random && has(node, kDying) ? 1 : 0;
-    if (!has(node, kDying) || !graph_[node].has_control_edges) continue;
-    const auto stays = [&](NodeId other) { return !has(other, kDying); };
-    std::ranges::copy_if(graph_.control_edges(node).before, std::back_inserter(control_edges_.before), stays);
-    std::ranges::copy_if(graph_.control_edges(node).after, std::back_inserter(control_edges_.after), stays);
   }
   if (old_random > 0 && new_random > dying_random) return refuse("a random op would be copied");
 

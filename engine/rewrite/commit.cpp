@@ -4,6 +4,7 @@
 namespace rw {
 
 void Rewriter::commit() {
+  allot_bodies();
   const auto first_new_node = static_cast<NodeId>(graph_.node_ids().size());
   add_nodes();
   graph_.redirect(redirects_, first_new_node, moved_uses_);
@@ -28,7 +29,7 @@ void Rewriter::add_nodes() {
   }
   for (const auto& [before, item] : placements_) {
     if (item.node == NodeId::None) {
-      made_.push_back(add_node(draft_.nodes()[item.draft], before));
+      made_.push_back(add_node(draft_.nodes()[item.draft], evaluator_.scope, before));
     } else {
       graph_.move_before(item.node, before);
     }
@@ -37,6 +38,7 @@ void Rewriter::add_nodes() {
     if (!is_input(boundary)) add_boundary(boundary);
   }
 
+  fill_bodies();
   for (const ValueId value : draft_.values()) {
     const Value& made = graph_[value];
     if (made.producer != NodeId::None && made.type->is_vague()) {
@@ -45,19 +47,19 @@ void Rewriter::add_nodes() {
   }
 }
 
-NodeId Rewriter::add_node(DraftNode& draft, NodeId before) {
+NodeId Rewriter::add_node(DraftNode& draft, ScopeId scope, NodeId before) {
   const Op& op = *draft.view.op;
   Node node{.op = graph_.interner.op(op.name()),
             .attributes = graph_.interner.attributes(draft.view.attributes),
             .results = draft.view.results,
-            .scope = evaluator_.scope,
+            .scope = scope,
             .version = draft.version};
   // No definition tells the version of an op that nothing declares, so a copy has that of the original.
   for (size_t i = 0; !op.is_declared() && i < matched_.size(); ++i) {
     if (graph_[matched_[i]].op == node.op) node.version = graph_[matched_[i]].version;
   }
   operands_.clear();
-  for (const Datum& operand : draft.operands) operands_.push_back(operand.is_none() ? ValueId::None : operand.value());
+  for (const Datum& operand : draft.operands) operands_.push_back(operand.is_none() ? ValueId::None : inside(draft.home, operand.value()));
   return graph_.add_node(node, operands_, before);
 }
 
@@ -118,20 +120,29 @@ void Rewriter::erase_unused() {
     if (graph_[value].producer == NodeId::None && graph_[value].use_count == 0) graph_.erase_value(value);
   }
 
+  erase_released();
+}
+
+size_t Rewriter::erase_released() {
+  size_t erased = 0;
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows
   for (size_t i = 0; i < released_.size(); ++i) {
     const Value& value = graph_[released_[i]];
     if (value.erased || value.use_count > 0) continue;
     if (value.producer == NodeId::None) {
       graph_.erase_value(released_[i]);
+      ++erased;
       continue;
     }
     const Node& node = graph_[value.producer];
     bool needed = node.role != Node::Role::Compute ||
                   (node.has_control_edges && !graph_.control_edges(value.producer).after.empty());
     for (size_t r = 0; !needed && r < node.results.size(); ++r) needed = graph_[node.results[r]].use_count > 0;
-    if (!needed && effects_.of(value.producer) != Effect::Writes) graph_.erase_node(value.producer, released_);
+    if (needed || effects_.of(value.producer) == Effect::Writes) continue;
+    graph_.erase_node(value.producer, released_);
+    ++erased;
   }
+  return erased;
 }
 
 // A new value takes the name of the one that it replaces, if that one is gone. Other names are made from that.

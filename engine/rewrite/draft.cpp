@@ -1,8 +1,10 @@
 // Making drafted nodes and constants. Typing them is in draft_types.cpp.
 #include "engine/rewrite/draft.h"
 
+
 #include "dsl/text.h"
 #include "engine/eval/operators.h"
+#include "engine/ops/opsets.h"
 #include "engine/tensor/elements.h"
 #include "engine/tensor/quantize.h"
 #include "engine/text/notation.h"
@@ -13,12 +15,15 @@ namespace {
 using Kind = Datum::Kind;
 
 Datum converted(const AttributeType& type, Datum value, Arena& arena) {
+  if (value.has(Datum::kReference)) return value;
   if (value.is(Kind::List)) {
     value.items = arena.list_of(value.list(), [&](Datum item) { return converted(type, item, arena); }).items;
   } else if (type.element == AttributeType::Element::Float) {
     value = Datum::of_single(static_cast<float>(value.number()));
   } else if (type.element == AttributeType::Element::Bool) {
     value.kind = Kind::Bool;
+  } else if (type.element == AttributeType::Element::Int) {
+    value.kind = Kind::Int;
   }
   return value;
 }
@@ -28,6 +33,7 @@ Datum converted(const AttributeType& type, Datum value, Arena& arena) {
 void Draft::begin() {
   first_value_ = static_cast<ValueId>(graph_.value_ids().size());
   nodes_.clear();
+  bodies_.clear();
   producers_.clear();
   current_span_ = {};
   evaluator_.maker = this;
@@ -40,7 +46,8 @@ void Draft::end(bool committed) {
 }
 
 DraftNode* Draft::node_of(ValueId value) {
-  const uint32_t node = is_new(value) ? producers_[index_of(value) - index_of(first_value_)] : kNoNode;
+  const size_t place = is_new(value) ? index_of(value) - index_of(first_value_) : SIZE_MAX;
+  const uint32_t node = place < producers_.size() ? producers_[place] : kNoNode;
   return node == kNoNode ? nullptr : &nodes_[node];
 }
 
@@ -72,9 +79,7 @@ ValueId Draft::store(Datum literal, const Type& type, bool own_range) {
   }
   if (type.dtype != DType::Unknown) return add_constant(fitted(tensor, type.dtype));
   if (!tensor.weak) return add_constant(tensor);
-  return add_constant(fitted(tensor, is_float(tensor.dtype)     ? DType::F32
-                                     : is_integer(tensor.dtype) ? DType::I32
-                                                                : tensor.dtype));
+  return add_constant(fitted(tensor, usual_dtype(tensor)));
 }
 
 void Draft::on_behalf_of(const DraftNode& node, absl::FunctionRef<void()> action) {
@@ -125,9 +130,6 @@ void Draft::check_operands(DraftNode& node) {
     }
     if (operand.is(Kind::Value)) {
       const Value& value = graph_[operand.value()];
-      if (!graph_.is_visible(operand.value(), evaluator_.scope)) {
-        throw Undefined(fmt::format("{} lies in another graph", quote(value.name)));
-      }
       const bool densify = value.storage == Value::Storage::Sparse && !op.is(Trait::Sparse) && op.is_declared();
       operand = Datum::of(densify ? add_constant(graph_.constant(operand.value())) : operand.value());
     }
@@ -146,6 +148,18 @@ void Draft::check_operands(DraftNode& node) {
   node.view.operands = node.operands;
 }
 
+// Arrays become lists, except where the definition or the file has an array.
+Datum Draft::attribute_value(const AttributeDefinition* attribute, Datum given) {
+  if (given.is_none() || given.has(Datum::kReference) || (given.is(Kind::Tensor) && given.encoding != 0)) return given;
+  if (attribute == nullptr || attribute->type.element != AttributeType::Element::Tensor) return as_plain_data(evaluator_, given);
+  const Tensor tensor = as_tensor(evaluator_, given);
+  return evaluator_.keep(tensor.weak ? fitted(tensor, usual_dtype(tensor)) : tensor);
+}
+
+DType Draft::usual_dtype(const Tensor& literal) const {
+  return is_float(literal.dtype) ? DType::F32 : is_integer(literal.dtype) ? evaluator_.conventions.integer_type : literal.dtype;
+}
+
 void Draft::check_attributes(DraftNode& node) {
   const OpDefinition& definition = node.view.op->definition();
   if (node.view.attributes.empty() && definition.attributes.empty()) return;
@@ -153,7 +167,7 @@ void Draft::check_attributes(DraftNode& node) {
   for (const Attribute& given : node.view.attributes) {
     const AttributeDefinition* attribute = definition.find(given.name);
     const bool dispensable = given.value.has(Datum::kIsDefault);
-    Datum value = as_plain_data(evaluator_, given.value);
+    Datum value = attribute_value(attribute, given.value);
     if (value.is_none()) continue;
     // An adapter's own note on an op travels with its attributes.
     if (attribute == nullptr && !definition.takes_other_attributes && !given.name.starts_with('_')) {
@@ -161,7 +175,7 @@ void Draft::check_attributes(DraftNode& node) {
       throw Undefined(fmt::format("it has no attribute `{}`", printable(given.name)));
     }
     if (attribute != nullptr) {
-      if (!attribute->type.accepts(value)) {
+      if (!attribute->type.accepts(value) && !value.has(Datum::kReference)) {
         throw Undefined(
             fmt::format("`{}` must be {}, not {}", given.name, attribute->type.description(), notation(graph_, value)));
       }
@@ -188,7 +202,7 @@ void Draft::check_attributes(DraftNode& node) {
   node.view.attributes = evaluator_.arena.copy<Attribute>({kept.data(), kept.size()});
 }
 
-// Checks the requirements, and fills in the version and all attributes, in the order of the definition.
+// Checks the requirements, and fills in the version and all attributes.
 void Draft::finish(DraftNode& node) {
   OpFrame frame(evaluator_, node.view);
   const OpDefinition& definition = frame.definition();
@@ -203,19 +217,25 @@ void Draft::finish(DraftNode& node) {
     node.version = static_cast<uint16_t>(as_int(evaluator_, version));
   }
   node.settled = true;
-  if (definition.attributes.empty()) return;
+  if (!definition.attributes.empty()) complete_attributes(node, frame);
+  if (!definition.changes.empty()) stored_form(evaluator_, node.view, /*strict=*/true);
+}
+
+// In the order of the definition.
+void Draft::complete_attributes(DraftNode& node, OpFrame& frame) {
+  const OpDefinition& definition = frame.definition();
 
   absl::InlinedVector<Attribute, 12> all;
   for (const AttributeDefinition& attribute : definition.attributes) {
     const Datum* given = find_attribute(node.view.attributes, attribute.name);
     Datum value = frame.attribute(attribute.name);
-    if (value.is_none() || value.is_unknown() || !frame.counts(attribute)) continue;
+    if (value.is_none() || (value.is_unknown() && !value.has(Datum::kReference)) || !frame.counts(attribute)) continue;
     if (attribute.derived && given != nullptr && !given->has(Datum::kIsDefault) &&
         equal(evaluator_, *given, value).is_false()) {
       throw Undefined(
           fmt::format("`{}` is {}, not {}", attribute.name, notation(graph_, value), notation(graph_, *given)));
     }
-    value = converted(attribute.type, as_plain_data(evaluator_, value), evaluator_.arena);
+    value = converted(attribute.type, attribute_value(&attribute, value), evaluator_.arena);
     value.axis_rank = 0;
     value.flags &= ~Datum::kIsDefault;
     all.push_back({attribute.name, value});
@@ -224,24 +244,6 @@ void Draft::finish(DraftNode& node) {
     if (definition.find(given.name) == nullptr) all.push_back(given);
   }
   node.view.attributes = evaluator_.arena.copy<Attribute>({all.data(), all.size()});
-}
-
-void Draft::need(ValueId value) {
-  if (DraftNode* node = node_of(value)) need(*node);
-}
-
-void Draft::need(DraftNode& node) {
-  pending_.assign(1, &node);
-  while (!pending_.empty()) {
-    DraftNode& next = *pending_.back();
-    pending_.pop_back();
-    if (std::exchange(next.live, true)) continue;
-    for (const Datum& operand : next.operands) {
-      if (DraftNode* producer = operand.is(Kind::Value) ? node_of(operand.value()) : nullptr) {
-        pending_.push_back(producer);
-      }
-    }
-  }
 }
 
 }  // namespace rw

@@ -62,6 +62,10 @@ bool Draft::type_operand(const OperandDefinition& definition, std::span<const Da
   if (is_literal(operand)) {
     const bool open = first.type == nullptr ? !types.empty() : first.tied && first.type->scaling != Scaling::Settled;
     if (open && !last_chance) return false;
+    const bool has_own_type = operand.is(Kind::Tensor) && !operand.tensor->weak;
+    if (first.type == nullptr && open && types[0].is(Kind::Value) && !has_own_type) {
+      throw Undefined(fmt::format("the element type that its operand `{}` needs is not known", definition.name));
+    }
     const bool own_type =
         first.type == nullptr || (operand.is(Kind::Tensor) && !operand.tensor->weak && types.size() > 1 &&
                                   contains(evaluator_, Datum::of(types), Datum::of(operand.tensor->dtype)).is_true());
@@ -71,7 +75,7 @@ bool Draft::type_operand(const OperandDefinition& definition, std::span<const Da
 
   const ValueId value = operand.value();
   if (first.type == nullptr) return true;
-  if (!graph_[value].type->has_settled_elements() && types.size() == 1) {
+  if (is_new(value) && !graph_[value].type->has_settled_elements() && types.size() == 1) {
     refine(value, first.tied ? first.type->elements_only() : Type{first.type->dtype, Scaling::Open});
   }
   const Type& actual = *graph_[value].type;
@@ -158,7 +162,7 @@ void Draft::infer(DraftNode& node, Datum count, bool last_chance) {
   }
   for (const ValueId result : node.view.results) {
     Type type = *graph_[result].type;
-    if (last_chance && type.dtype == DType::Unknown) {
+    if (last_chance && type.dtype == DType::Unknown && !evaluator_.conventions.types_are_hints) {
       throw Undefined("the type of its result is not known; state it, as in `t: like(x) = ...`");
     }
     if (last_chance && type.scaling == Scaling::Needed) {

@@ -4,6 +4,8 @@
 
 #include "dsl/error.h"
 #include "dsl/limits.h"
+#include "engine/eval/operators.h"
+#include "engine/passes/passes.h"
 #include "engine/text/notation.h"
 
 namespace rw {
@@ -37,8 +39,54 @@ bool Driver::repeat(std::span<const Stage> stages) {
   return rewrites_ != start;
 }
 
+bool Driver::run_pass(std::span<const Rule* const> calls) {
+  const uint64_t before = rewrites_ + insights_;
+  pass_ = calls[0];
+  evaluator_.reset(std::ranges::max(calls, {}, [](const Rule* call) { return call->plan.frame_size; })->plan.frame_size);
+  evaluator_.scope = {};
+  try {
+    std::vector<Datum> arguments;
+    for (const Rule* call : calls) {
+      for (const Code& argument : call->arguments) {
+        if (arguments.emplace_back(evaluator_.evaluate(argument)).is_unknown()) throw_unknown(arguments.back());
+      }
+    }
+    pass_->pass->run(*this, arguments);
+  } catch (const Misuse& cause) {
+    throw Error(pass_->span, cause.what());
+  } catch (const Undefined& cause) {
+    throw Error(pass_->span, cause.what());
+  }
+  evaluator_.names.name_the_rest();
+  if (validates_) validate(graph_);
+  return rewrites_ + insights_ != before;
+}
+
+bool Driver::replace(IdRange<ValueId> values, absl::FunctionRef<Datum()> make, bool counts) {
+  if (rewriter_.replace(values, make) != Rewriter::Outcome::Changed) return false;
+  note_change(*pass_, {});
+  tallies_[pass_].count -= counts ? 0 : 1;
+  return true;
+}
+
+void Driver::erase_if_unused(std::span<const ValueId> values) {
+  for (size_t erased = rewriter_.erase_if_unused(values); erased > 0; --erased) count_change();
+}
+
+// Such a change leaves less to do, so it cannot loop.
+void Driver::count_change() {
+  count(*pass_);
+  ++budget_;
+}
+
+void Driver::count(const Rule& rule) {
+  ++tallies_[&rule].count;
+  recent_[rewrites_++ % recent_.size()] = &rule;
+}
+
 bool Driver::run_stage(const Stage& stage) {
   if (stage.rules.empty()) return repeat(stage.repeated);
+  if (stage.rules[0]->pass != nullptr) return run_pass(stage.rules);
   reach_ = std::ranges::max(stage.rules, {}, &Rule::depth)->depth - 1;
   const bool visits_constants = std::ranges::any_of(stage.rules, &Rule::matches_constants);
   const uint64_t start = rewrites_;
@@ -102,19 +150,21 @@ bool Driver::on_match(const Rule& rule, Datum subject, NodeId root) {
   for (size_t i = values_before.size(); rule.once && rule.matches_constants && i < graph_.value_ids().size(); ++i) {
     constants_made_once_[static_cast<ValueId>(i)] = &rule;
   }
-  note_change(rule);
+  note_change(rule, matcher_.claims());
   revisit_neighbours();
   if (validates_) validate(graph_);
   return true;
 }
 
-void Driver::note_change(const Rule& rule) {
-  ++tallies_[&rule].count;
-  recent_[rewrites_++ % recent_.size()] = &rule;
+void Driver::note_change(const Rule& rule, std::span<const Claim> claims) {
+  count(rule);
   uint32_t generation = 0;
-  for (const Claim& claim : matcher_.claims()) generation = std::max(generation, history_[claim.node].generation + 1);
+  for (const Claim& claim : claims) generation = std::max(generation, history_[claim.node].generation + 1);
   history_.resize(graph_.node_ids().size());
-  for (const NodeId node : rewriter_.made()) history_[node] = {&rule, generation};
+  for (const NodeId node : rewriter_.made()) history_[node] = {&rule, &rule, generation};
+  for (const UseId use : rewriter_.moved_uses()) {
+    if (History& user = history_[graph_[use].user]; user.made_by == nullptr) user.author = &rule;
+  }
   // Past the first few generations each new node counts too, so that a loop that grows the graph ends as soon.
   constexpr uint32_t kUsualGenerations = 8;
   if (generation > kUsualGenerations) budget_ -= std::min<uint64_t>(budget_, rewriter_.made().size() / 2);

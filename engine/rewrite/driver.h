@@ -22,18 +22,32 @@ class Driver {
   // Whether anything changed. Throws Error if the rules loop.
   bool run(std::span<const Stage> stages);
   const Tally& tally(const Rule& rule) { return tallies_[&rule]; }
+  // The rule that made the node, or else last gave it another operand; null if none did.
+  const Rule* author_of(NodeId node) const { return index_of(node) < history_.size() ? history_[node].author : nullptr; }
+
+  // What a pass works with. Its changes are counted in its name.
+  Evaluator& evaluator() { return evaluator_; }
+  Effect effect_of(NodeId node) { return rewriter_.effect_of(node); }
+  bool replace(IdRange<ValueId> values, absl::FunctionRef<Datum()> make, bool counts = true);
+  void erase_if_unused(std::span<const ValueId> values);
+  void count_change();
+  // More is known of the model, so a `repeat` goes round again.
+  void count_insight() { ++insights_; }
 
  private:
   struct History {
     const Rule* made_by = nullptr;
+    const Rule* author = nullptr;
     uint32_t generation = 0;  // how many rewrites of rewrites lie behind the node
   };
 
   bool run_stage(const Stage& stage);
+  bool run_pass(std::span<const Rule* const> calls);
   bool repeat(std::span<const Stage> stages);
   void try_rule(const Rule& rule, Datum subject, NodeId root);
   bool on_match(const Rule& rule, Datum subject, NodeId root);
-  void note_change(const Rule& rule);
+  void note_change(const Rule& rule, std::span<const Claim> claims);
+  void count(const Rule& rule);
   void revisit_neighbours();
   [[noreturn]] void report_loop() const;
 
@@ -44,6 +58,8 @@ class Driver {
   Worklist worklist_;
   bool validates_;
   int reach_ = 0;  // how far downstream a change can make a rule of this stage match
+  const Rule* pass_ = nullptr;  // the one that is running
+  uint64_t insights_ = 0;
   uint64_t rewrites_ = 0;
   uint64_t budget_ = 0;
   uint32_t last_generation_ = 0;

@@ -62,14 +62,7 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
   if (!is_free && graph_[value].is_constant()) {
     value = draft_.add_constant(graph_.constant(value));
   } else if (!is_free) {
-    const Def* identity = evaluator_.table.identity();
-    if (identity == nullptr) return refuse("one value would need two names, and the dialect has no identity op");
-    const Datum copy = evaluator_.call(*identity, std::array{Datum::of(value)});
-    if (!copy.is(Datum::Kind::Value)) return refuse("one value would need two names, and no identity op can copy it");
-    draft_.lend(copy.value(), *graph_[value].type);
-    value = copy.value();
-    draft_.need(value);
-    draft_.settle();
+    value = draft_.identity_of(value);
   }
   marks_of(value).named = true;
 
@@ -80,6 +73,14 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
   }
   if (!holder_keeps_it) namings_.push_back({value, name, holder});
   return true;
+}
+
+// Nobody sees the names at a nested graph's boundary, so an input can be an output too.
+bool Rewriter::passes_an_input_on(const Redirect& redirect) {
+  const Value& value = graph_[redirect.replacement];
+  return graph_[evaluator_.scope].kind == Scope::Kind::Nested && value.scope == evaluator_.scope && value.producer != NodeId::None &&
+         graph_[value.producer].role == Node::Role::Input && value.boundary_uses == 0 && graph_[redirect.old].boundary_uses == 1 &&
+         !std::exchange(marks_of(redirect.replacement).named, true);
 }
 
 bool Rewriter::keep_interface_names() {
@@ -127,7 +128,7 @@ bool Rewriter::keep_interface_names() {
     }
   }
   for (Redirect& redirect : redirects_) {
-    if (!needs_its_name(redirect.old)) continue;
+    if (!needs_its_name(redirect.old) || passes_an_input_on(redirect)) continue;
     if (!give_name(redirect.at_boundary, graph_[redirect.old].name, redirect.old, /*may_stay_unnamed=*/false)) {
       return false;
     }

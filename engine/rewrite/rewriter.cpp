@@ -5,6 +5,29 @@
 namespace rw {
 
 Rewriter::Outcome Rewriter::apply(const Rule& rule, std::span<const Claim> claims) {
+  rule_span_ = rule.span;
+  return rewrite(rule, claims, [&] { return run_statements(); });
+}
+
+Rewriter::Outcome Rewriter::replace(IdRange<ValueId> values, absl::FunctionRef<Datum()> make) {
+  static const Rule kOfPass{.shared = true};
+  evaluator_.scope = graph_[values.first].scope;
+  const Claim claim{graph_[values.first].producer, kMainGroup, 0};
+  return rewrite(kOfPass, {&claim, claim.node == NodeId::None ? 0U : 1U}, [&] {
+    const Datum replacements = make();
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!add_redirect(Datum::of(values[i]), replacements.items[i])) return false;
+    }
+    return true;
+  });
+}
+
+size_t Rewriter::erase_if_unused(std::span<const ValueId> values) {
+  released_.assign(values.begin(), values.end());
+  return erase_released();
+}
+
+Rewriter::Outcome Rewriter::rewrite(const Rule& rule, std::span<const Claim> claims, absl::FunctionRef<bool()> draft) {
   clear();
   rule_ = &rule;
   span_ = rule.span;
@@ -12,13 +35,14 @@ Rewriter::Outcome Rewriter::apply(const Rule& rule, std::span<const Claim> claim
   draft_.begin();
   Outcome outcome = Outcome::Refused;
   try {
-    outcome = attempt();
+    if (draft()) outcome = check();
   } catch (const Undefined& cause) {
     if (draft_.current_span().source != nullptr) span_ = draft_.current_span();
     refuse("{}", cause.what());
   }
   if (outcome == Outcome::Changed) commit();
   draft_.end(outcome == Outcome::Changed);
+  if (outcome == Outcome::Changed) expand_inlined_graphs();
   return outcome;
 }
 
@@ -30,14 +54,18 @@ Rewriter::Outcome Rewriter::build(const Rule& graph, size_t first_statement_in_e
   return apply(graph, {});
 }
 
-Rewriter::Outcome Rewriter::attempt() {
+bool Rewriter::run_statements() {
   for (const Statement& statement : rule_->replacement) {
     if (&statement == rule_->replacement.data() + first_statement_in_effect_) {
       first_draft_in_effect_ = draft_.nodes().size();
       if (builds_test_) evaluator_.random_counts->clear();
     }
-    if (!run_statement(statement)) return Outcome::Refused;
+    if (!run_statement(statement)) return false;
   }
+  return true;
+}
+
+Rewriter::Outcome Rewriter::check() {
   span_ = rule_->span;
 
   for (const Claim& claim : claims_) {
@@ -55,7 +83,8 @@ Rewriter::Outcome Rewriter::attempt() {
   if (!removes && redirects_.empty() && std::ranges::none_of(draft_.nodes(), &DraftNode::live)) {
     return Outcome::Unchanged;
   }
-  return check_inputs_and_outputs() && check_shared_work() && check_effects() && schedule() ? Outcome::Changed
+  gather_control_edges();
+  return (is_checked_ || (check_inputs_and_outputs() && check_shared_work() && check_effects())) && schedule() ? Outcome::Changed
                                                                                             : Outcome::Refused;
 }
 
@@ -64,7 +93,7 @@ void Rewriter::clear() {
   for (const ValueId value : marked_values_) value_marks_[value] = {};
   const auto clear_all = [](auto&... lists) { (lists.clear(), ...); };
   clear_all(marked_nodes_, marked_values_, matched_, redirects_, boundaries_, namings_, stateful_drafts_,
-            control_edges_.before, control_edges_.after, made_, moved_uses_, released_);
+            control_edges_.before, control_edges_.after, made_, moved_uses_, released_, copiers_);
   first_stateful_ = last_stateful_ = NodeId::None;
   first_draft_in_effect_ = 0;
 }
@@ -87,7 +116,7 @@ const Redirect* Rewriter::redirect_of(ValueId value) const {
 }
 
 bool Rewriter::refuse_unknown(const Datum& unknown) {
-  if (evaluator_.last_unknown.source == span_.source && evaluator_.last_unknown.begin >= span_.begin &&
+  if (span_.source != nullptr && evaluator_.last_unknown.source == span_.source && evaluator_.last_unknown.begin >= span_.begin &&
       evaluator_.last_unknown.end <= span_.end) {
     span_ = evaluator_.last_unknown;
   }

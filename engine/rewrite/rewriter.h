@@ -2,6 +2,7 @@
 // Each step lives in the file that its comment names.
 #pragma once
 
+#include "engine/graph/copy.h"
 #include "engine/match/matcher.h"
 #include "engine/rewrite/draft.h"
 #include "engine/rewrite/effects.h"
@@ -27,6 +28,12 @@ class Rewriter {
   // Fills the evaluator's empty scope with a test's graph. Outputs take open types from `output_types`, and other
   // values from their first operands.
   Outcome build(const Rule& graph, size_t first_statement_in_effect, std::span<const Type* const> output_types);
+
+  // For passes: redirects the values, which one node makes or none, to those in the list that `make` gives.
+  Outcome replace(IdRange<ValueId> values, absl::FunctionRef<Datum()> make);
+  // Erases those of the values that nothing needs, and what only they needed. Gives how many went.
+  size_t erase_if_unused(std::span<const ValueId> values);
+  Effect effect_of(NodeId node) { return effects_.of(node); }
 
   const Refusal& refusal() const { return refusal_; }
   // What the latest change did.
@@ -71,7 +78,9 @@ class Rewriter {
   };
 
   // rewriter.cpp
-  Outcome attempt();
+  Outcome rewrite(const Rule& rule, std::span<const Claim> claims, absl::FunctionRef<bool()> draft);
+  bool run_statements();
+  Outcome check();
   void clear();
   void mark(NodeId node, uint8_t marks);
   bool has(NodeId node, Mark mark) const {
@@ -101,12 +110,14 @@ class Rewriter {
   void pair_boundaries();
   bool keep_interface_names();
   bool give_name(ValueId& value, std::string_view name, ValueId holder, bool may_stay_unnamed);
+  bool passes_an_input_on(const Redirect& redirect);
   bool needs_its_name(ValueId value) const;
   bool check_inputs_and_outputs();
 
   // checks.cpp: guarantees 3 and 5
   void find_dying_nodes();
   bool check_shared_work();
+  void gather_control_edges();
   bool check_effects();
   bool check_state(std::span<const NodeId> matched);
   Effect effect_of(const DraftNode& node);
@@ -118,18 +129,25 @@ class Rewriter {
   NodeId before_first_use(ValueId value) const;
   bool place(const Anchor& anchor);
   void push_producer(ValueId value);
+  void push_captures_of_drafts(uint32_t owner);
   void push_captures(std::span<const ScopeId> scopes);
   bool push_dependencies(const Item& item);
 
   // commit.cpp
   void commit();
   void add_nodes();
-  NodeId add_node(DraftNode& draft, NodeId before);
+  NodeId add_node(DraftNode& draft, ScopeId scope, NodeId before);
   void inherit_origin(ValueId value, ValueId old);
   void add_boundary(const Boundary& boundary);
   void move_control_edges();
   void name_values();
   void erase_unused();
+  size_t erase_released();
+  // bodies.cpp
+  void allot_bodies();
+  ValueId inside(Home home, ValueId value);
+  void fill_bodies();
+  void expand_inlined_graphs();
 
   Evaluator& evaluator_;
   Graph& graph_;
@@ -140,7 +158,9 @@ class Rewriter {
   // The rewrite in hand. These are members so that their memory is reused.
   const Rule* rule_ = nullptr;
   Span span_;
+  Span rule_span_;
   bool builds_test_ = false;
+  bool is_checked_ = false;  // it only completes a rewrite that has passed the guarantees
   size_t first_statement_in_effect_ = 0;
   size_t first_draft_in_effect_ = 0;
   size_t first_identity_ = 0;  // drafts from here on only keep names
@@ -159,6 +179,7 @@ class Rewriter {
   std::vector<Item> pending_;
   std::vector<uint8_t> draft_marks_;
   std::vector<ValueId> operands_;
+  std::vector<Copier> copiers_;  // one for each drafted graph
   IdVector<NodeId, uint8_t> marks_;
   IdVector<ValueId, ValueMarks> value_marks_;
   std::vector<NodeId> marked_nodes_;

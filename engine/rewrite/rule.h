@@ -28,7 +28,9 @@ struct Binding {
   Slot slot;
 };
 
-// A rule, a `forbid` or a search.
+struct Pass;
+
+// A rule, a `forbid`, a search, or a call of a pass.
 struct Rule {
   std::string name;  // of a forbid, its message
   Span span;
@@ -42,9 +44,11 @@ struct Rule {
   int depth = 1;  // the most ops on a path from the root
   std::vector<Binding> bindings;
   std::vector<Statement> replacement;
+  const Pass* pass = nullptr;
+  std::vector<Code> arguments;  // of the pass
 };
 
-// Rules that run together until nothing changes, or a `repeat` of such stages.
+// Rules that run together until nothing changes, a pass, or a `repeat` of such stages.
 struct Stage {
   std::vector<const Rule*> rules;  // in the order in which they are tried
   DecisionTree tree;

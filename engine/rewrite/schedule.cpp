@@ -74,7 +74,7 @@ void Rewriter::find_anchors(bool as_late_as_possible) {
 
 void Rewriter::push_producer(ValueId value) {
   if (const DraftNode* drafted = draft_.node_of(value)) {
-    if (!drafted->view.op->is(Trait::Input)) {
+    if (!drafted->view.op->is(Trait::Input) && drafted->home == kOutside) {
       pending_.push_back({static_cast<uint32_t>(drafted - draft_.nodes().data())});
     }
   } else if (graph_[value].producer != NodeId::None && graph_[value].scope == evaluator_.scope) {
@@ -100,6 +100,19 @@ void Rewriter::push_captures(std::span<const ScopeId> scopes) {
   }
 }
 
+void Rewriter::push_captures_of_drafts(uint32_t owner) {
+  for (Home home = 1; home <= draft_.bodies().size(); ++home) {
+    if (draft_.bodies()[home - 1].owner != owner) continue;
+    for (const DraftNode& node : draft_.nodes()) {
+      if (!node.live || !draft_.lies_in(node.home, home)) continue;
+      for (const Datum& operand : node.operands) {
+        if (!operand.is_none()) push_producer(operand.value());
+      }
+      push_captures(scopes_of(node));
+    }
+  }
+}
+
 bool Rewriter::push_dependencies(const Item& item) {
   const size_t start = pending_.size();
   if (item.node == NodeId::None) {
@@ -108,6 +121,7 @@ bool Rewriter::push_dependencies(const Item& item) {
       if (!operand.is_none()) push_producer(operand.value());
     }
     push_captures(scopes_of(node));
+    push_captures_of_drafts(item.draft);
     for (const NodeId awaited : control_edges_.before) pending_.push_back({.node = awaited});
     const auto stateful = std::ranges::lower_bound(stateful_drafts_, item.draft);
     if (stateful != stateful_drafts_.begin() && stateful != stateful_drafts_.end() && *stateful == item.draft) {

@@ -78,6 +78,10 @@ void require_numbers(const Tensor& tensor) {
   if (tensor.quantization && tensor.quantization->opaque != 0) {
     throw Undefined("rules cannot compute with blockwise or custom quantization");
   }
+  const Bytes wide = tensor.dtype == DType::U64 ? tensor.bytes() : Bytes();
+  for (size_t top = sizeof(uint64_t) - 1; top < wide.view.size(); top += sizeof(uint64_t)) {
+    if (static_cast<int8_t>(wide.view[top]) < 0) throw Undefined("rules cannot compute with integers above 2 ** 63");
+  }
 }
 
 template <typename Number>

@@ -37,7 +37,7 @@ SharedQuantization of_channels(const Quantization& all, std::span<const int64_t>
 }
 
 void require_movable(const Tensor& tensor) {
-  if (bits(tensor.dtype) == 0 || tensor.quantization) require_numbers(tensor);
+  if (bits(tensor.dtype) < 8 || tensor.quantization) require_numbers(tensor);
 }
 
 // Elements of less than a byte are moved as whole bytes.

@@ -2,6 +2,7 @@
 
 #include "dsl/text.h"
 #include "engine/eval/operators.h"
+#include "engine/graph/copy.h"
 #include "engine/ops/op_frame.h"
 #include "engine/tensor/elements.h"
 #include "engine/text/notation.h"
@@ -39,6 +40,10 @@ class Comparison {
                          wanted.size());
     }
     for (const NodeId input : graph_[actual].inputs) input_names_.push_back(graph_.node_name(input));
+    const bool is_nested = graph_[actual].kind == Scope::Kind::Nested;
+    for (size_t i = 0; is_nested && i < std::min(graph_[actual].inputs.size(), graph_[expected].inputs.size()); ++i) {
+      twins_[graph_[actual].inputs[i]] = graph_[expected].inputs[i];
+    }
     for (size_t i = 0; i < got.size(); ++i) {
       if (!values(graph_.boundary_value(got[i]), graph_.boundary_value(wanted[i]))) return difference_;
     }
@@ -115,8 +120,14 @@ class Comparison {
       return graph_.node_name(x) == name || std::ranges::find(input_names_, name) == input_names_.end() ||
              differ(fmt::format("found {} where {} is expected", describe(graph_, x), describe(graph_, y)));
     }
-    const Datum got = OpFrame(evaluator_, x).significant_attributes();
-    const Datum wanted = OpFrame(evaluator_, y).significant_attributes();
+    for (size_t i = 0; i < std::min(graph_.scopes_of(x).size(), graph_.scopes_of(y).size()); ++i) {
+      if (const auto difference = run(graph_.scopes_of(x)[i], graph_.scopes_of(y)[i])) return differ(*difference);
+    }
+    const auto without_graphs = [&](NodeId node) {
+      return with_scopes(evaluator_.arena, OpFrame(evaluator_, node).significant_attributes(), [](const Datum&) { return ScopeId{}; });
+    };
+    const Datum got = without_graphs(x);
+    const Datum wanted = without_graphs(y);
     if (!equal(evaluator_, got, wanted).is_true()) {
       return differ(fmt::format("{} has the attributes {}, not {}", describe(graph_, x), notation(graph_, got),
                                 notation(graph_, wanted)));

@@ -1,6 +1,7 @@
 #include "engine/testing/test_runner.h"
 
 #include "engine/match/search.h"
+#include "engine/ops/opsets.h"
 #include "engine/rewrite/driver.h"
 #include "engine/testing/comparison.h"
 #include "engine/text/printer.h"
@@ -11,17 +12,17 @@ namespace {
 // Both graphs of a test are scopes of one Graph, so that they share its types and symbols.
 class TestRun {
  public:
-  TestRun(const Program& program, const Test& test)
+  TestRun(const Program& program, const Test& test, Graph& graph)
       : program_(program),
         test_(test),
-        graph_(program.library.dialect()),
+        graph_(graph),
         evaluator_(program.library, graph_),
         matcher_(evaluator_) {
     evaluator_.random_counts = &random_counts_;
   }
 
   std::optional<std::string> run() {
-    const ScopeId actual = build(test_.given, 0, {});
+    const ScopeId actual = build(graph_.add_scope(Scope::Kind::Entry), test_.given, 0, {});
     Driver driver(evaluator_, matcher_, /*validates=*/true);
     const bool changed = driver.run(program_.stages);
     if (test_.expects_unchanged) {
@@ -35,16 +36,24 @@ class TestRun {
     for (const NodeId output : graph_[actual].outputs) {
       output_types.push_back(graph_[graph_.boundary_value(output)].type);
     }
-    const ScopeId expected = build(test_.expected, test_.first_expected, output_types);
+    const ScopeId expected = build(graph_.add_scope(Scope::Kind::Entry), test_.expected, test_.first_expected, output_types);
     const std::optional<std::string> difference = first_difference(evaluator_, actual, expected);
     if (!difference) return std::nullopt;
     return fmt::format("{}\n{}expected:\n{}got:\n{}", *difference, what_rules_did, printed(expected), printed(actual));
   }
 
+  void build_stored() {
+    graph_.set_opset({}, test_.opset);
+    Forms forms(evaluator_);
+    build({}, test_.given, 0, {});
+    forms.lower_all();
+  }
+
  private:
-  ScopeId build(const Rule& statements, size_t first_in_effect, std::span<const Type* const> output_types) {
+  ScopeId build(ScopeId scope, const Rule& statements, size_t first_in_effect, std::span<const Type* const> output_types) {
     evaluator_.reset(statements.plan.frame_size);
-    evaluator_.scope = graph_.add_scope(Scope::Kind::Entry);
+    evaluator_.scope = scope;
+    graph_.set_opset(scope, scope == ScopeId{} ? test_.opset : graph_[ScopeId{}].opset);
     random_counts_.clear();
     Rewriter rewriter(evaluator_);
     if (rewriter.build(statements, first_in_effect, output_types) == Rewriter::Outcome::Refused) {
@@ -52,7 +61,7 @@ class TestRun {
     }
     evaluator_.names.name_the_rest();
     validate(graph_);
-    return evaluator_.scope;
+    return scope;
   }
 
   // Which rules fired, and why others did not.
@@ -71,7 +80,7 @@ class TestRun {
             fmt::format("{}: fired {}\n", rule.name, tally.count == 1 ? "once" : fmt::format("{} times", tally.count));
       } else if (tally.refusal) {
         add_miss(rule, "refused at {}:", *tally.refusal);
-      } else if (with_misses) {
+      } else if (with_misses && rule.pass == nullptr) {
         silent.push_back(&rule);
       }
     }
@@ -93,7 +102,7 @@ class TestRun {
 
   const Program& program_;
   const Test& test_;
-  Graph graph_;
+  Graph& graph_;
   Evaluator evaluator_;
   Matcher matcher_;
   std::map<std::string, uint32_t> random_counts_;
@@ -101,9 +110,12 @@ class TestRun {
 
 }  // namespace
 
+void build_given(const Program& program, const Test& test, Graph& graph) { TestRun(program, test, graph).build_stored(); }
+
 std::optional<std::string> run_test(const Program& program, const Test& test) {
   try {
-    return TestRun(program, test).run();
+    Graph graph(program.library.dialect());
+    return TestRun(program, test, graph).run();
   } catch (const Error& error) {
     return std::string(error.what()) + "\n";
   }

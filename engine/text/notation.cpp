@@ -65,7 +65,7 @@ std::string notation(const Graph& graph, const Datum& datum) {
     case Kind::Int: return std::to_string(datum.integer);
     case Kind::Float:
       return datum.has(Datum::kSingle) ? real_notation(static_cast<float>(datum.real)) : real_notation(datum.real);
-    case Kind::Symbol: return quote(graph.interner.symbol_name(datum.integer));
+    case Kind::Symbol: return quote(graph.interner.symbols.text(datum.integer));
     case Kind::String: return quote(datum.text());
     case Kind::DType: return std::string(name_of(datum.dtype()));
     case Kind::Type: return type_notation(graph, *datum.type);

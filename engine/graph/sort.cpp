@@ -1,0 +1,38 @@
+// Puts the nodes of a file that lists them in any order into one in which they can run.
+
+#include "engine/graph/graph.h"
+
+namespace rw {
+
+// A depth-first search over producers, which moves each node to the end once all that it needs is there.
+NodeId sort_nodes(Graph& graph) {
+  enum State : uint8_t { kWaiting, kEntered, kPlaced };
+  IdVector<NodeId, std::vector<NodeId>> needs(graph.node_ids().size());
+  for (const NodeId node : graph.node_ids()) {
+    for (const UseId use : graph[node].operands) {
+      const NodeId producer = graph[use].value == ValueId::None ? NodeId::None : graph[graph[use].value].producer;
+      if (producer != NodeId::None) needs[graph.ancestor_in(graph[producer].scope, node)].push_back(producer);
+    }
+  }
+  IdVector<NodeId, State> states(needs.size());
+  for (const ScopeId scope : graph.scope_ids()) {
+    std::vector<NodeId> pending;
+    for (NodeId node = graph[scope].last; node != NodeId::None; node = graph[node].previous) pending.push_back(node);
+    while (!pending.empty()) {
+      const NodeId node = pending.back();
+      if (states[node] != kWaiting) {
+        if (std::exchange(states[node], kPlaced) == kEntered) graph.move_before(node, NodeId::None);
+        pending.pop_back();
+        continue;
+      }
+      states[node] = kEntered;
+      for (auto needed = needs[node].rbegin(); needed != needs[node].rend(); ++needed) {
+        if (states[*needed] == kEntered) return *needed;
+        if (states[*needed] == kWaiting) pending.push_back(*needed);
+      }
+    }
+  }
+  return NodeId::None;
+}
+
+}  // namespace rw

@@ -1,0 +1,33 @@
+// Visits a model's nodes in an order in which they can run.
+#pragma once
+
+#include "engine/graph/graph.h"
+
+namespace rw {
+
+// `enter` sees a node before its nested graphs, and `leave` after them. Both may edit the graph; what they add is not
+// visited. The recursion is only as deep as graphs nest, which readers limit.
+void walk(const Graph& graph, ScopeId scope, const auto& enter, const auto& leave) {
+  std::vector<NodeId> nodes;
+  for (const NodeId node : graph.nodes(scope)) nodes.push_back(node);
+  for (const NodeId node : nodes) {
+    if (graph[node].erased) continue;
+    enter(node);
+    for (const ScopeId nested : graph.scopes_of(node)) {
+      if (graph[nested].kind == Scope::Kind::Nested) walk(graph, nested, enter, leave);
+    }
+    if (!graph[node].erased) leave(node);
+  }
+}
+
+void walk(const Graph& graph, const auto& enter, const auto& leave) {
+  for (const ScopeId scope : graph.scope_ids()) {
+    if (graph[scope].kind != Scope::Kind::Nested) walk(graph, scope, enter, leave);
+  }
+}
+
+void walk(const Graph& graph, const auto& visit) {
+  walk(graph, [](NodeId) {}, visit);
+}
+
+}  // namespace rw

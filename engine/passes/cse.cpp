@@ -1,0 +1,101 @@
+// `run cse`: merges equal constants, and nodes that compute the same from the same values.
+
+#include <absl/container/flat_hash_map.h>
+
+#include "engine/graph/walk.h"
+#include "engine/ops/op_frame.h"
+#include "engine/passes/passes.h"
+#include "engine/rewrite/driver.h"
+
+namespace rw {
+namespace {
+
+class Merger {
+ public:
+  explicit Merger(Driver& driver) : driver_(driver), evaluator_(driver.evaluator()), graph_(evaluator_.graph) {}
+
+  void run() {
+    // Outer scopes come first, so that inner ones can use their constants.
+    for (const bool nested : {false, true}) {
+      for (const ValueId value : graph_.value_ids()) {
+        const bool is_dense = !graph_[value].erased && graph_[value].storage == Value::Storage::Dense && graph_[value].use_count > 0;
+        if (is_dense && nested == (graph_[graph_[value].scope].kind == Scope::Kind::Nested)) merge_constant(value);
+      }
+    }
+    walk(graph_, [&](NodeId node) { merge_node(node); });
+  }
+
+ private:
+  // Equal weights are rare, so their ends tell most apart, and the rest stays unread.
+  static size_t fingerprint(const Tensor& tensor) {
+    constexpr size_t kEnd = 64;
+    const std::string_view bytes = tensor.bytes().view;
+    return absl::HashOf(bytes.substr(0, kEnd), bytes.substr(bytes.size() - std::min(bytes.size(), kEnd)));
+  }
+
+  void merge_constant(ValueId value) {
+    const Tensor& tensor = graph_.constant(value);
+    if (tensor.cost() > 0) return;
+    std::vector<ValueId>& alike = constants_[{graph_[value].type, fingerprint(tensor)}];
+    // Constants that differ only in between must not make this quadratic.
+    constexpr size_t kMostCompared = 16;
+    for (const ValueId other : std::span(alike).last(std::min(alike.size(), kMostCompared))) {
+      if (graph_[other].erased || !identical(graph_.constant(other), tensor)) continue;
+      twins_[value] = twin_of(other);
+      const bool both_in_file = !graph_[value].is_attribute && !graph_[other].is_attribute;
+      if (both_in_file && !graph_.is_interface(value) && graph_.is_visible(other, graph_[value].scope)) {
+        evaluator_.reset(0);
+        if (driver_.replace({value, 1}, [&] { return evaluator_.arena.list(std::array{Datum::of(other)}); })) return;
+      }
+    }
+    const auto is_its_twin = [&](ValueId other) { return graph_[other].is_attribute && twin_of(other) == twin_of(value); };
+    if (!graph_[value].is_attribute || std::ranges::none_of(alike, is_its_twin)) alike.push_back(value);
+  }
+
+  ValueId twin_of(ValueId value) const {
+    const auto found = twins_.find(value);
+    return found == twins_.end() ? value : found->second;
+  }
+
+  // Its op, its attributes and its operands.
+  std::vector<uint32_t> key_of(NodeId node) {
+    std::vector<Attribute> attributes;
+    if (graph_[node].attributes != AttributesId::Empty) {
+      std::ranges::copy(OpFrame(evaluator_, node).significant_attributes().attributes(), std::back_inserter(attributes));
+    }
+    std::ranges::sort(attributes, {}, &Attribute::name);
+    for (Attribute& attribute : attributes) attribute.value.encoding = 0;
+    std::vector<uint32_t> key = {index_of(graph_[node].op), index_of(graph_.interner.attributes(attributes)), graph_[node].results.count};
+    const size_t start = key.size();
+    for (size_t i = 0; i < present_operand_count(graph_, node); ++i) key.push_back(index_of(twin_of(graph_.operand(node, i))));
+    if (key.size() == start + 2 && evaluator_.op_of(node).is(Trait::Commutative) && key[start] > key[start + 1]) std::swap(key[start], key[start + 1]);
+    return key;
+  }
+
+  void merge_node(NodeId node) {
+    const Op& op = evaluator_.op_of(node);
+    const IdRange<ValueId> results = graph_[node].results;
+    const bool is_plain = graph_[node].role == Node::Role::Compute && op.is_declared() && !op.is(Trait::Identity) && graph_.scopes_of(node).empty() && !graph_[node].has_control_edges;
+    if (!is_plain || driver_.effect_of(node) != Effect::None) return;
+    evaluator_.reset(0);
+    evaluator_.scope = graph_[node].scope;
+    std::vector<NodeId>& alike = nodes_[key_of(node)];
+    // The walk leaves a nested graph for good.
+    while (!alike.empty() && (graph_[alike.back()].erased || !graph_.is_visible(graph_[alike.back()].results.first, graph_[node].scope))) alike.pop_back();
+    const auto earlier_results = [&] { return evaluator_.arena.list_of(graph_[alike.back()].results, [](ValueId value) { return Datum::of(value); }); };
+    if (alike.empty() || !driver_.replace(results, earlier_results)) alike.push_back(node);
+  }
+
+  Driver& driver_;
+  Evaluator& evaluator_;
+  Graph& graph_;
+  absl::flat_hash_map<std::pair<const Type*, size_t>, std::vector<ValueId>> constants_;
+  absl::flat_hash_map<ValueId, ValueId> twins_;  // equal constants, merged or not
+  absl::flat_hash_map<std::vector<uint32_t>, std::vector<NodeId>> nodes_;
+};
+
+}  // namespace
+
+void merge_equal_nodes(Driver& driver, Arguments) { Merger(driver).run(); }
+
+}  // namespace rw

@@ -1,0 +1,127 @@
+#include "engine/rewrite/inference.h"
+
+#include "engine/graph/walk.h"
+#include "engine/ops/op_frame.h"
+
+namespace rw {
+namespace {
+
+std::span<const Datum> types_from(Evaluator& evaluator, NodeId node, Datum (OpFrame::*ask)()) {
+  evaluator.reset(0);
+  evaluator.scope = evaluator.graph[node].scope;
+  try {
+    OpFrame frame(evaluator, node);
+    const Datum types = frame.has_unknown_attribute() ? Datum() : (frame.*ask)();
+    if (types.is(Datum::Kind::List)) return types.list();
+  } catch (const Undefined&) {
+    return {};  // a model may hold nodes that its ops' definitions would refuse
+  }
+  return {};
+}
+
+// Where the types in a file are hints, the definitions decide. Scripts that change an input's shape leave all other
+// shapes stale, so a stated one is taken only for an op that nothing declares, and only if nothing speaks against it.
+class Reconciler {
+ public:
+  explicit Reconciler(Graph& graph) : graph_(graph) {
+    for (const NodeId input : graph[ScopeId{}].inputs) {
+      is_dynamic_ = is_dynamic_ || !graph[graph.boundary_value(input)].type->is_static();
+    }
+  }
+
+  void settle(ValueId value, Type inferred, bool is_declared) {
+    const Type& stated = *graph_[value].type;
+    is_stale_ = is_stale_ || !merged(stated.shape_only(), inferred.shape_only());
+    inferred.scaling = Type::Scaling::Settled;
+    if (inferred.dtype == DType::Unknown) inferred.dtype = stated.dtype;
+    if (!inferred.ranked && !stated.shape.empty() && inferred.dtype != DType::Variant) {
+      const bool trusted = !is_declared && !is_stale_ && (!is_dynamic_ || !stated.is_static());
+      inferred.ranked = true;
+      inferred.shape = trusted ? stated.shape : Shape(stated.shape.size(), kAnyExtent);
+    }
+    graph_.set_type(value, graph_.interner.with_symbols(inferred));
+  }
+
+ private:
+  Graph& graph_;
+  bool is_dynamic_ = false;
+  bool is_stale_ = false;
+};
+
+void complete_stated_types(Evaluator& evaluator, NodeId node) {
+  Graph& graph = evaluator.graph;
+  const IdRange<ValueId> results = graph[node].results;
+  std::optional<std::span<const Datum>> inferred;
+  for (size_t i = 0; i < results.size(); ++i) {
+    Type type = *graph[results[i]].type;
+    if (!type.is_vague()) continue;
+    if (!inferred) inferred = inferred_types(evaluator, node);
+    if (i < inferred->size()) type = merged(type, (*inferred)[i].type->shape_only()).value_or(type);
+    graph.set_type(results[i], graph.interner.with_symbols(type));
+  }
+}
+
+}  // namespace
+
+std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node) {
+  const std::span<const Datum> types = types_from(evaluator, node, &OpFrame::result_types);
+  return types.size() == evaluator.graph[node].results.size() ? types : std::span<const Datum>();
+}
+
+void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<void(ValueId, const Type&)> action) {
+  const Graph& graph = evaluator.graph;
+  for (const ScopeId scope : graph.scopes_of(node)) {
+    if (graph[scope].kind != Scope::Kind::Nested) continue;
+    const std::span<const Datum> types = types_from(evaluator, node, &OpFrame::passed_types);
+    const std::vector<NodeId>& inputs = graph[scope].inputs;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      action(graph.boundary_value(inputs[i]), types.size() == inputs.size() ? *types[i].type : Type::open());
+    }
+  }
+}
+
+bool update_type(Graph& graph, ValueId value, const Type& inferred) {
+  const Type* before = graph[value].type;
+  if (before == &inferred) return false;
+  Type type = *before;
+  if (type.dtype == DType::Unknown) type.dtype = inferred.dtype;
+  if (inferred.ranked) {
+    if (!type.ranked || type.shape.size() != inferred.shape.size()) type.shape = inferred.shape;
+    type.ranked = true;
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+      if (inferred.shape[axis] != kAnyExtent && type.shape[axis] < 0) type.shape[axis] = inferred.shape[axis];
+    }
+  }
+  graph.set_type(value, graph.interner.with_symbols(type));
+  return graph[value].type != before;
+}
+
+void prepare(Evaluator& evaluator, Forms& forms) {
+  Graph& graph = evaluator.graph;
+  if (!evaluator.conventions.types_are_hints) {
+    if (graph.interner.has_vague_types()) walk(graph, [&](NodeId node) { complete_stated_types(evaluator, node); });
+    return;
+  }
+  Reconciler reconciler(graph);
+  const auto enter = [&](NodeId node) {
+    evaluator.reset(0);
+    evaluator.scope = graph[node].scope;
+    forms.raise(node);
+    for_each_passed_type(evaluator, node, [&](ValueId input, const Type& type) {
+      reconciler.settle(input, type, evaluator.op_of(node).is_declared());
+    });
+  };
+  walk(graph, enter, [&](NodeId node) {
+    const IdRange<ValueId> results = graph[node].results;
+    if (graph[node].role != Node::Role::Compute) {
+      for (const ValueId input : results) graph.set_type(input, graph.interner.with_symbols(*graph[input].type));
+      return;
+    }
+    const std::span<const Datum> types = inferred_types(evaluator, node);
+    for (size_t i = 0; i < results.size(); ++i) {
+      reconciler.settle(results[i], types.empty() ? Type::open() : *types[i].type, evaluator.op_of(node).is_declared());
+    }
+  });
+}
+
+}  // namespace rw

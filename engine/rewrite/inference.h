@@ -1,0 +1,21 @@
+// Carries types through the ops' definitions. That changes what is known of the model, not the model.
+#pragma once
+
+#include "engine/ops/opsets.h"
+
+namespace rw {
+
+// Brings a graph that has just been read into the form of rules, and gives each value all of its type that can be
+// known, with a symbol for each dynamic dimension. Costs nothing where a format states all types and they are static.
+void prepare(Evaluator& evaluator, Forms& forms);
+
+// The types that the definition gives the node's results; none if it gives none. Frees the evaluator's datums.
+std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node);
+
+// Calls `action` with each input of the node's nested graphs, and the type that the definition passes to it.
+void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<void(ValueId, const Type&)> action);
+
+// Adds to what is known of a value, where `inferred` is the more recent. Whether anything was new.
+bool update_type(Graph& graph, ValueId value, const Type& inferred);
+
+}  // namespace rw
