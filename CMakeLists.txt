@@ -28,10 +28,23 @@ function(rw_library name)
   target_link_libraries(${name} PUBLIC rw_common)
 endfunction()
 
+# Lets a target include "embedded.inc", which holds its folder's files of one extension.
+function(rw_embed name extension)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS *.${extension})
+  set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+  add_custom_command(
+    OUTPUT embedded.inc
+    COMMAND ${CMAKE_COMMAND} -DROOT=${CMAKE_CURRENT_SOURCE_DIR} -DEXTENSION=${extension} -P ${script}
+    DEPENDS ${files} ${script})
+  target_sources(${name} PRIVATE embedded.inc)
+  target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
 add_subdirectory(dsl)
 add_subdirectory(engine)
 add_subdirectory(rules)
 add_subdirectory(adapters)
+add_subdirectory(verify)
 add_subdirectory(cli)
 if(REWRITE_TESTS)
   enable_testing()

@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(rewrite ${sources})
-target_link_libraries(rewrite PRIVATE rw_adapters CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(rewrite PRIVATE rw_adapters rw_verify CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS REWRITE_VERSION="${PROJECT_VERSION}")
 set_target_properties(rewrite PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

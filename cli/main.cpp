@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "cli/verify.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
 
@@ -99,6 +100,12 @@ ExitStatus run(int argc, char** argv) {
   add_repeated(*info_command, "--to", informing.targets, "NAME", "Counts only what this value needs");
   info_command->add_flag("--json", informing.json, "Prints JSON");
 
+  ModelPair compared;
+  VerifyOptions verifying;
+  CLI::App* verify_command =
+      add_command("verify", "Compares two models on the real runtime", "rewrite verify model.onnx smaller.onnx");
+  add_verify_arguments(*verify_command, compared, verifying);
+
   TestOptions testing;
   CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test opt.rw");
   CLI::App* check_command = add_command("check", "Compiles rule files without a model", "rewrite check opt.rw");
@@ -128,6 +135,7 @@ ExitStatus run(int argc, char** argv) {
   if (find_command->parsed()) return find(finding);
   if (print_command->parsed()) return print(printed, printing);
   if (info_command->parsed()) return info(informing);
+  if (verify_command->parsed()) return verify_pair(compared, verifying);
   if (test_command->parsed() || check_command->parsed()) return test(testing);
   if (rewriting.model.empty()) {
     throw Error("no model is given", "try `rewrite --rules opt.rw model.tflite`, or `rewrite --help`");

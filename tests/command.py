@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +13,8 @@ CORPUS = Path(os.environ.get("REWRITE_CORPUS", ROOT.parent / "shared/corpus"))
 EXAMPLE = ROOT / "examples/model.tflite"
 
 
-def run(*arguments, status=0, validate=True, **options):
-    environment = os.environ | ({"REWRITE_VALIDATE": "1"} if validate else {})
+def run(*arguments, status=0, validate=True, python=sys.executable, **options):
+    environment = os.environ | {"REWRITE_PYTHON": str(python)} | ({"REWRITE_VALIDATE": "1"} if validate else {})
     result = subprocess.run(
         [BUILD / "rewrite", *arguments], capture_output=True, text=True, env=environment, timeout=120, **options
     )

@@ -10,7 +10,7 @@ import pytest
 
 from tests.command import BUILD, ROOT
 
-FOLDERS = ["adapters", "cli", "dsl", "engine", "rules", "tests"]
+FOLDERS = ["adapters", "cli", "dsl", "engine", "rules", "tests", "verify"]
 
 
 def files(pattern):

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -22,7 +23,7 @@ def without_times(text):
 
 
 def transcript(block, folder):
-    environment = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}"}
+    environment = os.environ | {"PATH": f"{BUILD}:{os.environ['PATH']}", "REWRITE_PYTHON": sys.executable}
     text = ""
     for command in re.findall(r"^\$ (.*)", block, re.MULTILINE):
         result = subprocess.run(

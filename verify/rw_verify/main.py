@@ -1,0 +1,37 @@
+"""Answers `request.json` with `reply.json`, both in the folder that Python was told to run."""
+
+import json
+import shutil
+import sys
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .isolation import isolated
+from .protocol import Options, Pair, UsageError, Verdict
+from .runtimes import load, runtime_for
+
+
+def judge(pair: Pair, options: Options) -> Verdict:
+    # Imported before the fork, so only once for all pairs.
+    runtimes = runtime_for(pair.before), runtime_for(pair.after)
+    return isolated(partial(load("trial", "numpy").judge, pair, runtimes, options), options.timeout)
+
+
+def answer(request: dict[str, Any]) -> dict[str, Any]:
+    options = Options(**request["options"])
+    try:
+        return {"verdicts": [asdict(judge(Pair(**pair), options)) for pair in request["pairs"]]}
+    except UsageError as error:
+        return dict(zip(("error", "hint"), error.args, strict=True))
+
+
+def main() -> None:
+    folder = Path(sys.argv[0])
+    try:
+        reply = answer(json.loads((folder / "request.json").read_bytes()))
+    except KeyboardInterrupt:
+        shutil.rmtree(folder)  # the command, interrupted too, no longer can
+    else:
+        (folder / "reply.json").write_text(json.dumps(reply, ensure_ascii=False), "utf-8", "replace")

@@ -1,0 +1,45 @@
+// Runs models on their real runtimes, and compares what they compute.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace rw {
+
+struct VerifyOptions {
+  std::filesystem::path data;       // an .npz file of inputs; the others are drawn from `seed`
+  std::filesystem::path save;       // an .npz file for all values of one run, of the last pair
+  std::optional<double> tolerance;  // relative; by default it suits the type
+  double timeout = 60;              // seconds for one load or run; 0 for no limit
+  uint32_t seed = 0;
+  std::map<std::string, int64_t> dimensions;  // sizes of named dynamic dimensions
+};
+
+struct ModelPair {
+  std::filesystem::path before;
+  std::filesystem::path after;
+  std::map<std::string, std::vector<int64_t>> input_shapes;  // a negative size is left open
+};
+
+struct Verdict {
+  // BeforeFails includes a model that differs from itself: there is nothing to compare with.
+  enum class Kind : uint8_t { Same, Different, AfterFails, BeforeFails };
+
+  Kind kind;
+  // A few printable lines, without a final newline.
+  std::string detail;
+  // The earliest value of `after`, inner ones included, that differs from its namesake in `before`; empty if none.
+  // As the file spells it, so not yet printable.
+  std::string first_value;
+};
+
+// One verdict for each pair; a crash or a time-out is that pair's verdict. Throws Error if Python or a runtime is
+// missing, a file is no model, or the options do not fit one.
+std::vector<Verdict> verify(std::span<const ModelPair> pairs, const VerifyOptions& options);
+
+}  // namespace rw
