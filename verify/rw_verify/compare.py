@@ -43,7 +43,7 @@ def tensor_difference(before: Value, after: Value, tolerance: float | None) -> s
     if not wrong.any():
         return ""
     worst = np.unravel_index(np.where(wrong, errors, 0).argmax(), wrong.shape)
-    got, wanted = (f"{x[worst]:.7g}" if x.dtype.kind in "fc" else repr(x.item(worst)) for x in (actual, expected))
+    got, wanted = (f"{x[worst] + 0:.7g}" if x.dtype.kind in "fc" else repr(x.item(worst)) for x in (actual, expected))
     if not worst:
         return f" is {got}, not {wanted}"
     return f"{[int(i) for i in worst]} is {got}, not {wanted}; {wrong.sum()} of {wrong.size} elements differ"

@@ -1,6 +1,7 @@
 """Answers `request.json` with `reply.json`, both in the folder that Python was told to run."""
 
 import json
+import os
 import shutil
 import sys
 from dataclasses import asdict
@@ -28,6 +29,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as ONNX Runtime is imported
     folder = Path(sys.argv[0])
     try:
         reply = answer(json.loads((folder / "request.json").read_bytes()))

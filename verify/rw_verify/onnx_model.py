@@ -37,7 +37,6 @@ class Model(Runtime):
         self.entries = [Entry("", inputs, [self.port(argument) for argument in self.session.get_outputs()])]
 
     def open(self, all_outputs: bool = False) -> Any:
-        onnxruntime.disable_telemetry_events()
         onnxruntime.set_seed(self.seed)
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
