@@ -13,6 +13,8 @@ struct Provenance {
   virtual ~Provenance() = default;
   // What `rewrite info` shows beyond the graph, as labels and texts.
   virtual std::vector<std::pair<std::string, std::string>> details() const = 0;
+  // The other files that the model is read from.
+  virtual std::vector<std::filesystem::path> companions() const { return {}; }
 };
 
 struct Model {
@@ -34,10 +36,19 @@ class Adapter {
 
   virtual std::string_view dialect() const = 0;
   virtual bool recognises(std::string_view bytes) const = 0;
+  // The bytes of a model whose main graph is empty.
+  virtual std::string blank() const = 0;
   // Fills `model.graph` and `model.provenance` from `model.file`.
   virtual void read(Model& model) const = 0;
   // Writes a changed model. Adds a note for anything that the change made false, and that was therefore dropped.
-  virtual void write(const Model& model, OutputFile& out, std::vector<std::string>& notes) const = 0;
+  virtual void write(const Model& model, OutputFiles& out, std::vector<std::string>& notes) const = 0;
+  // Writes one that has not changed.
+  virtual void copy(const Model& model, OutputFiles& out, std::vector<std::string>& /*notes*/) const {
+    out.main().copy(*model.file, model.file->bytes());
+  }
 };
+
+// Throws FormatError, listing the nodes whose ops the format lacks.
+void refuse_foreign_ops(const Graph& graph, std::string_view format, absl::FunctionRef<bool(NodeId)> is_foreign);
 
 }  // namespace rw

@@ -3,9 +3,11 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include "adapters/onnx/onnx.h"
 #include "adapters/tflite/tflite.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
+#include "engine/text/notation.h"
 #include "rules/builtin.h"
 
 namespace rw {
@@ -22,7 +24,7 @@ struct Format {
 
 constexpr auto kFormats = std::to_array<Format>({
     {"tflite", "TFLite", ".tflite .lite ", tflite::adapter},
-    {"onnx", "ONNX", ".onnx ", nullptr},
+    {"onnx", "ONNX", ".onnx ", onnx::adapter},
     {"tf", "TensorFlow", ".pb .pbtxt .meta ", nullptr},
     {"mxnet", "MXNet", ".json .params ", nullptr},
     {"darknet", "Darknet", ".cfg .weights ", nullptr},
@@ -65,7 +67,18 @@ std::string_view impostor(std::string_view bytes) {
   if (named->adapter == nullptr) {
     throw Error(fmt::format("cannot read {}: this version does not read {} models", name, named->title));
   }
-  throw Error(fmt::format("{} is not a {} model: it does not start as one", name, named->title));
+  throw Error(fmt::format("{} is no {} model: it does not start as one", name, named->title));
+}
+
+Model read(const Format& format, std::unique_ptr<const InputFile> file) {
+  Model model{std::move(file), &format.adapter(), nullptr, Graph(std::string(format.dialect))};
+  try {
+    model.adapter->read(model);
+  } catch (const FormatError& cause) {
+    throw Error(fmt::format("cannot read {}: {}", printable(model.file->path().string()), cause.what()));
+  }
+  model.graph.finish_loading();
+  return model;
 }
 
 }  // namespace
@@ -75,35 +88,42 @@ Model load_model(const std::filesystem::path& path) {
   const auto* format = std::ranges::find_if(
       kFormats, [&](const Format& f) { return f.adapter != nullptr && f.adapter().recognises(file->bytes()); });
   if (format == kFormats.end()) reject(*file);
-  Model model{std::move(file), &format->adapter(), nullptr, Graph(std::string(format->dialect))};
-  try {
-    model.adapter->read(model);
-  } catch (const FormatError& cause) {
-    throw Error(fmt::format("cannot read {}: {}", printable(path.string()), cause.what()));
-  }
-  model.graph.finish_loading();
-  return model;
+  return read(*format, std::move(file));
 }
 
-std::vector<std::string> write_model(const Model& model, const std::filesystem::path& path, OutputFile& out) {
+Model blank_model(std::string_view dialect) {
+  const Format& format = *std::ranges::find(kFormats, dialect, &Format::dialect);
+  const std::string name = fmt::format("model{}", format.extensions.substr(0, format.extensions.find(' ')));
+  return read(format, std::make_unique<const InputFile>(name, format.adapter().blank()));
+}
+
+void refuse_foreign_ops(const Graph& graph, std::string_view format, absl::FunctionRef<bool(NodeId)> is_foreign) {
+  constexpr size_t kMostListed = 20;
+  std::vector<std::string> foreign;
+  for (const NodeId node : graph.node_ids()) {
+    if (!graph[node].erased && graph[node].role == Node::Role::Compute && foreign.size() < kMostListed && is_foreign(node)) {
+      foreign.push_back(describe(graph, node));
+    }
+  }
+  if (!foreign.empty()) throw FormatError(fmt::format("{} has no such ops:\n  {}", format, fmt::join(foreign, "\n  ")));
+}
+
+std::vector<std::string> write_model(const Model& model, OutputFiles& out) {
+  const std::filesystem::path& path = out.path();
   const Format* named = path.extension() == model.file->path().extension() ? nullptr : format_named_by(path);
   std::vector<std::string> notes;
   try {
-    if (named != nullptr && named->adapter == nullptr) {
-      throw FormatError(fmt::format("this version does not write {} models", named->title));
+    if (named != nullptr && named->dialect != model.graph.dialect()) {
+      const std::string prefix = fmt::format("{}.", named->dialect);
+      refuse_foreign_ops(model.graph, named->title, [&](NodeId node) { return !model.graph.op_name(node).starts_with(prefix); });
+      throw FormatError(fmt::format("this version does not convert to {}", named->title));
     }
-    const Adapter& writer = named == nullptr ? *model.adapter : named->adapter();
-    if (&writer == model.adapter && !model.graph.changed()) {
-      out.copy(*model.file, model.file->bytes());
-    } else {
-      writer.write(model, out, notes);
-    }
+    model.graph.changed() ? model.adapter->write(model, out, notes) : model.adapter->copy(model, out, notes);
   } catch (const FormatError& cause) {
     throw Error(fmt::format("cannot write {}: {}", printable(path.string()), cause.what()));
   } catch (const Undefined& cause) {
     throw Error(fmt::format("cannot write {}: {}", printable(path.string()), cause.what()));
   }
-  out.flush();
   return notes;
 }
 

@@ -9,9 +9,12 @@ namespace rw {
 // The contents say what a file is, not its name.
 Model load_model(const std::filesystem::path& path);
 
-// The extension of `path` picks the writer; one that names no format keeps the model's. An unchanged model is copied
+// A model with an empty main graph.
+Model blank_model(std::string_view dialect);
+
+// The output's extension picks the writer; one that names no format keeps the model's. An unchanged model is copied
 // byte for byte. Gives the adapter's notes. Nothing appears until `out` is committed.
-std::vector<std::string> write_model(const Model& model, const std::filesystem::path& path, OutputFile& out);
+std::vector<std::string> write_model(const Model& model, OutputFiles& out);
 
 // The built-in rule files, and the names of all dialects.
 const StandardLibrary& standard_library();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/rules.h"
+#include "verify/verify.h"
 
 namespace rw::cli {
 
@@ -17,7 +18,10 @@ struct RewriteOptions {
   std::vector<std::string> settings;
   std::vector<std::string> skipped;
   std::vector<std::string> kept;
+  std::vector<std::string> shapes;
   std::string report;
+  bool verifies = false;
+  VerifyOptions verifying;
   bool dry_run = false;
   bool quiet = false;
 };
@@ -44,6 +48,8 @@ struct TestOptions {
   std::vector<std::string> files;
   std::vector<std::string> settings;
   bool only_compile = false;
+  bool verifies = false;
+  VerifyOptions verifying;
 };
 ExitStatus test(const TestOptions& options);
 

@@ -1,4 +1,7 @@
 // The main command: load, compile, rewrite, save, and say what happened.
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <chrono>
@@ -7,8 +10,10 @@
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/terminal.h"
+#include "cli/verify.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
+#include "engine/io/temporary_folder.h"
 
 namespace rw::cli {
 namespace {
@@ -38,10 +43,15 @@ fs::path output_path(const RewriteOptions& options) {
 
 bool is_same_file(const fs::path& a, const fs::path& b) {
   std::error_code ignored;
-  return weakly_canonical(absolute(a), ignored) == weakly_canonical(absolute(b), ignored) && !is_other(a, ignored);
+  return real_path(a) == real_path(b) && !is_other(a, ignored);
 }
 
-void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output) {
+void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output, const Model& model) {
+  for (const fs::path& companion : model.provenance->companions()) {
+    if (is_same_file(companion, output) || (!options.report.empty() && is_same_file(companion, options.report))) {
+      throw Error(fmt::format("{} holds the model's weights, and would be overwritten", printable(companion.string())));
+    }
+  }
   if (!options.report.empty() &&
       (is_same_file(options.report, options.model) || is_same_file(options.report, output))) {
     throw Error(fmt::format("--report {} would overwrite the model", printable(options.report)));
@@ -53,6 +63,41 @@ void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output) 
       throw Error(fmt::format("the rule file {} would be overwritten", printable(source.value)));
     }
   }
+}
+
+// `--shape image=batch,3,224,224` is `run shape("image", ["batch", 3, 224, 224])`.
+RuleSource shape_statement(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos) throw Error(fmt::format("--shape takes NAME=1,3,224,224, not `{}`", printable(text)));
+  std::vector<std::string> dimensions = absl::StrSplit(text.substr(equals + 1), absl::ByAnyChar(",[] "), absl::SkipEmpty());
+  for (std::string& dimension : dimensions) {
+    int64_t extent = 0;
+    if (absl::SimpleAtoi(dimension, &extent)) continue;
+    if (absl::ascii_isdigit(dimension[0])) throw Error(fmt::format("`{}` is neither a size nor a name", printable(dimension)), "commas separate the dimensions, as in --shape image=1,3,224,224");
+    dimension = dimension == "?" || dimension == "_" ? "-1" : quote(dimension);
+  }
+  return {RuleSource::Kind::Text, fmt::format("run shape({}, [{}])", quote(text.substr(0, equals)), fmt::join(dimensions, ", ")), "--shape"};
+}
+
+std::vector<RuleSource> sources_of(const RewriteOptions& options) {
+  std::vector<RuleSource> sources;
+  std::ranges::transform(options.shapes, std::back_inserter(sources), shape_statement);
+  std::ranges::copy(options.sources, std::back_inserter(sources));
+  if (options.sources.empty()) sources.push_back({RuleSource::Kind::File, "std/optimize"});
+  return sources;
+}
+
+bool gives_same_results(const Model& model, const Report& report, const RewriteOptions& options) {
+  const TemporaryFolder folder;
+  OutputFiles trial(folder.path() / model.file->path().filename());
+  write_model(model, trial);
+  trial.commit();
+  const Verdict verdict = verify(std::array{ModelPair{options.model, trial.path()}}, options.verifying).front();
+  if (options.quiet && verdict.kind == Verdict::Kind::Same) return true;
+  const auto author = report.authors.find(verdict.first_value);
+  if (print_verdict(verdict, author == report.authors.end() ? "" : author->second) == kDone) return true;
+  write(stderr, "nothing was written\n");
+  return false;
 }
 
 std::string rule_lines(const Report& report) {
@@ -101,30 +146,27 @@ std::map<std::string, std::string> parse_settings(std::span<const std::string> s
 
 ExitStatus rewrite(const RewriteOptions& options) {
   const fs::path output = output_path(options);
-  refuse_to_overwrite(options, output);
   Stopwatch stopwatch;
   Seconds seconds;
 
   Model model = load_model(options.model);
   seconds.load = stopwatch.lap();
 
-  const std::array<RuleSource, 1> default_rules = {{{RuleSource::Kind::File, "std/optimize"}}};
-  const Rules rules(model.graph.dialect(),
-                    options.sources.empty() ? std::span<const RuleSource>(default_rules) : options.sources,
-                    standard_library(), {parse_settings(options.settings), options.skipped});
+  refuse_to_overwrite(options, output, model);
+  const Rules rules(model.graph.dialect(), sources_of(options), standard_library(), {parse_settings(options.settings), options.skipped});
   seconds.compile = stopwatch.lap();
-
-  const Report report = rules.apply(model.graph, {.kept_values = options.kept,
-                                                  .explains = !options.quiet,
-                                                  .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
+  const Report report = rules.apply(model.graph, {.kept_values = options.kept, .explains = !options.quiet, .names_authors = options.verifies, .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
+  if (!options.quiet) write(stdout, rule_lines(report));
+  if (options.verifies && !gives_same_results(model, report, options)) return kNegativeAnswer;
+  stopwatch.lap();
 
   // A dry run writes too, into nothing, since writing can fail.
-  OutputFile file(options.dry_run ? "/dev/null" : output);
+  OutputFiles files(output, options.dry_run);
   std::optional<OutputFile> report_file;
   if (!options.report.empty()) report_file.emplace(options.report);
-  const std::vector<std::string> notes = write_model(model, output, file);
-  file.commit();
+  const std::vector<std::string> notes = write_model(model, files);
+  files.commit();
   seconds.save = stopwatch.lap();
   if (report_file) {
     report_file->write(report_json(report, seconds));
@@ -132,10 +174,9 @@ ExitStatus rewrite(const RewriteOptions& options) {
   }
 
   if (!options.quiet) {
-    write(stdout, rule_lines(report));
     write(stdout, fmt::format("{} → {}   {} → {} ops   {} → {}   {}\n", printable(options.model),
                               options.dry_run ? "(dry run)" : printable(output.string()), report.nodes_before,
-                              report.nodes_after, size_text(model.file->bytes().size()), size_text(file.size()),
+                              report.nodes_after, size_text(model.file->bytes().size()), size_text(files.main().size()),
                               duration_text(seconds.load + seconds.compile + seconds.rewrite + seconds.save)));
   }
   for (const std::string& note : notes) write(stderr, fmt::format("note: {}\n", note));

@@ -5,6 +5,8 @@
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
+#include <CLI/CLI.hpp>
+
 #include "cli/terminal.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
@@ -28,8 +30,6 @@ CLI::Option* add_each(CLI::App& app, const std::string& name, const std::string&
                       const std::function<void(std::string)>& take) {
   return app.add_option(name, help)->take_all()->each(take);
 }
-
-}  // namespace
 
 std::vector<CLI::Option*> add_verify_options(CLI::App& app, VerifyOptions& options) {
   const auto set_dimension = [&options](const std::string& text) {
@@ -58,6 +58,13 @@ CLI::Option* add_shape_option(CLI::App& app, std::map<std::string, std::vector<i
     shapes[name] = sizes;
   };
   return add_each(app, "--shape", "Fixes an input's shape; may repeat", set_shape)->type_name("NAME=1,3,...");
+}
+
+}  // namespace
+
+void add_verify_flag(CLI::App& app, bool& flag, VerifyOptions& options, const std::string& help) {
+  CLI::Option* verify = app.add_flag("--verify", flag, help);
+  for (CLI::Option* option : add_verify_options(app, options)) option->needs(verify);
 }
 
 ExitStatus print_verdict(const Verdict& verdict, std::string_view rule) {

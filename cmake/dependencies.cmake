@@ -25,6 +25,16 @@ if(NOT FLATBUFFERS_INCLUDE_DIR OR NOT FLATBUFFERS_LIBRARY)
   list(APPEND rw_missing libflatbuffers-dev)
 endif()
 
+# Only protobuf's wire reader is used, and linking it in saves loading the library at each start.
+find_package(protobuf CONFIG QUIET)
+if(NOT protobuf_FOUND)
+  set(Protobuf_USE_STATIC_LIBS ON)
+  find_package(Protobuf QUIET)
+endif()
+if(NOT TARGET protobuf::libprotobuf-lite)
+  list(APPEND rw_missing libprotobuf-dev)
+endif()
+
 # Debian 12 ships RE2 without a CMake package.
 find_package(re2 CONFIG QUIET)
 if(NOT re2_FOUND)

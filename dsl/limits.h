@@ -20,6 +20,8 @@ constexpr int kValueDepth = 48;
 constexpr int64_t kConstantElements = int64_t{1} << 31;
 constexpr int64_t kListElements = int64_t{1} << 24;
 constexpr size_t kRank = 64;
+// Graphs within graphs.
+constexpr size_t kGraphNesting = 100;
 // Steps of one search at one node: a fixed part, and a part for each node and operand of the graph.
 constexpr uint64_t kSearchSteps = 20'000'000;
 constexpr uint64_t kSearchStepsPerElement = 64;

@@ -20,6 +20,7 @@ struct RuleSource {
   };
   Kind kind;
   std::string value;
+  std::string label;  // what messages call a text, if not `-e`
 };
 
 struct CompileOptions {

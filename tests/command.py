@@ -32,8 +32,8 @@ class Rewritten:
 
 def rewrite(folder, model, rules, *arguments, **options):
     """Applies the text `rules`, which needs no dialect line."""
-    (folder / "rules.rw").write_text("dialect tflite\n" + rules)
-    output = folder / f"{Path(model).stem}.out.tflite"
+    (folder / "rules.rw").write_text(f"dialect {Path(model).suffix[1:]}\n{rules}")
+    output = folder / f"{Path(model).stem}.out{Path(model).suffix}"
     report = folder / "report.json"
     result = run("--rules", folder / "rules.rw", model, "-o", output, "--report", report, *arguments, **options)
     return Rewritten(output, json.loads(report.read_text())["rules"], result.stdout, result.stderr)

@@ -44,4 +44,4 @@ def test_python(command):
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("tools/generate_*.py")), ids=lambda script: script.stem)
 def test_generated_files_are_current(script):
-    assert complaints(sys.executable, script, "--check") == ""
+    assert complaints(sys.executable, "-m", f"tools.{script.stem}", "--check") == ""

@@ -65,30 +65,17 @@ void run(std::string python, std::string folder, const fs::path& log) {
 
 }  // namespace
 
-Script::Script() {
-  std::string name = fs::absolute(fs::temp_directory_path() / "rewrite-XXXXXX");
-  if (mkdtemp(name.data()) == nullptr) {
-    throw Error(fmt::format("cannot make {}: {}", printable(name), std::strerror(errno)));
-  }
-  folder_ = name;
-}
-
-Script::~Script() {
-  std::error_code ignored;
-  fs::remove_all(folder_, ignored);
-}
-
 nlohmann::json Script::ask(const nlohmann::json& request) const {
-  for (const auto& [package, name, text] : kModules) write_file(folder_ / package / fmt::format("{}.py", name), text);
-  write_file(folder_ / "request.json", request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  for (const auto& [package, name, text] : kModules) write_file(folder() / package / fmt::format("{}.py", name), text);
+  write_file(folder() / "request.json", request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 
   const char* named = std::getenv("REWRITE_PYTHON");
   const std::string python = named != nullptr && *named != '\0' ? named : "python3";
-  run(python, folder_, folder_ / "log");
+  run(python, folder(), folder() / "log");
 
-  nlohmann::json reply = nlohmann::json::parse(std::ifstream(folder_ / "reply.json"), nullptr, false);
+  nlohmann::json reply = nlohmann::json::parse(std::ifstream(folder() / "reply.json"), nullptr, false);
   if (reply.is_discarded()) {
-    throw Error(fmt::format("`{}` failed: {}", printable(python), printable(last_line(folder_ / "log"))), kPythonHint);
+    throw Error(fmt::format("`{}` failed: {}", printable(python), printable(last_line(folder() / "log"))), kPythonHint);
   }
   if (reply.contains("error")) {
     throw Error(printable(reply["error"].get<std::string>()), printable(reply["hint"].get<std::string>()));

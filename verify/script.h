@@ -4,21 +4,19 @@
 #include <filesystem>
 #include <nlohmann/json_fwd.hpp>
 
+#include "engine/io/temporary_folder.h"
+
 namespace rw {
 
 class Script {
  public:
   // All members throw Error with the cause.
-  Script();
-  Script(const Script&) = delete;
-  ~Script();
-
   // Runs it in a child process, and gives its reply.
   nlohmann::json ask(const nlohmann::json& request) const;
-  const std::filesystem::path& folder() const { return folder_; }
+  const std::filesystem::path& folder() const { return folder_.path(); }
 
  private:
-  std::filesystem::path folder_;
+  TemporaryFolder folder_;
 };
 
 }  // namespace rw

@@ -24,16 +24,8 @@ int64_t code_named(std::string_view name) {
 
 Opcodes::Opcodes(const Source& source, const Graph& graph)
     : graph_(graph), old_(source.model.tables(kModel["operator_codes"])), new_indices_(old_.size(), -1) {
-  constexpr size_t kMostListed = 20;
   for (uint32_t op = 0; op < graph.interner.op_count(); ++op) codes_.add(code_named(graph.interner.op_name(OpId{op})));
-  std::vector<std::string> foreign;
-  for (const NodeId id : graph.node_ids()) {
-    const Node& node = graph[id];
-    if (codes_[node.op] < 0 && !node.erased && node.role == Node::Role::Compute && foreign.size() < kMostListed) {
-      foreign.push_back(describe(graph, id));
-    }
-  }
-  if (!foreign.empty()) throw FormatError(fmt::format("TFLite has no such ops:\n  {}", fmt::join(foreign, "\n  ")));
+  refuse_foreign_ops(graph, "TFLite", [&](NodeId node) { return codes_[graph[node].op] < 0; });
 }
 
 void Opcodes::number_kept() {

@@ -17,7 +17,7 @@ std::vector<const Module*> load(Library& library, std::span<const RuleSource> so
   int texts = 0;
   for (const RuleSource& source : sources) {
     const bool is_file = source.kind == RuleSource::Kind::File;
-    const std::string name = is_file || ++texts == 1 ? "-e" : fmt::format("-e#{}", texts);
+    const std::string name = is_file || !source.label.empty() ? source.label : ++texts == 1 ? "-e" : fmt::format("-e#{}", texts);
     modules.push_back(is_file ? &library.load_file(source.value)
                               : &library.load_text({name, source.value}, Grammar::Snippet, modules));
   }

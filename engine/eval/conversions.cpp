@@ -112,6 +112,7 @@ Datum as_list(Evaluator& evaluator, Datum datum) {
 }
 
 Datum as_plain_data(Evaluator& evaluator, Datum datum) {
+  if (datum.encoding != 0 && datum.is(Kind::Tensor)) return datum;  // an attribute that its file holds as an array
   datum = as_scalar(evaluator, datum);
   if (datum.is(Kind::Tensor)) datum = as_list(evaluator, datum);
   if (datum.is(Kind::Op)) return Datum::of(datum.op->name());

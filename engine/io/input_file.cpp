@@ -38,6 +38,12 @@ InputFile::InputFile(const std::filesystem::path& path)
   bytes_ = piped_;
 }
 
+std::filesystem::path real_path(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path real = weakly_canonical(absolute(path, error), error);
+  return error ? path : real;
+}
+
 InputFile::~InputFile() {
   if (descriptor_ < 0) return;
   munmap(const_cast<char*>(bytes_.data()), bytes_.size());

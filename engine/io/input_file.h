@@ -11,10 +11,15 @@ class InputFile {
  public:
   // Throws Error with the cause.
   explicit InputFile(const std::filesystem::path& path);
+  // A file that is only in memory.
+  InputFile(std::filesystem::path name, std::string bytes) : path_(std::move(name)), piped_(std::move(bytes)) { bytes_ = piped_; }
   InputFile(const InputFile&) = delete;
   ~InputFile();
 
   std::string_view bytes() const { return bytes_; }
+  bool holds(std::string_view view) const {
+    return reinterpret_cast<uintptr_t>(view.data()) - reinterpret_cast<uintptr_t>(bytes_.data()) < bytes_.size();
+  }
   const std::filesystem::path& path() const { return path_; }
   // -1 for a pipe, whose bytes have been read into memory.
   int descriptor() const { return descriptor_; }
@@ -25,5 +30,8 @@ class InputFile {
   std::string_view bytes_;
   std::string piped_;
 };
+
+// Absolute, and with links followed as far as the path exists.
+std::filesystem::path real_path(const std::filesystem::path& path);
 
 }  // namespace rw

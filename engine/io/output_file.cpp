@@ -79,9 +79,8 @@ void OutputFile::write(std::string_view bytes) {
 
 void OutputFile::copy(const InputFile& source, std::string_view bytes) {
   constexpr size_t kWorthACall = 4096;
-  const uintptr_t offset =
-      reinterpret_cast<uintptr_t>(bytes.data()) - reinterpret_cast<uintptr_t>(source.bytes().data());
-  if (bytes.size() < kWorthACall || source.descriptor() < 0 || offset >= source.bytes().size()) return write(bytes);
+  if (bytes.size() < kWorthACall || source.descriptor() < 0 || !source.holds(bytes)) return write(bytes);
+  const size_t offset = bytes.data() - source.bytes().data();
   append(bytes.size(), [&](std::span<char> room, size_t done) {
     const ssize_t count = pread(source.descriptor(), room.data(), room.size(), static_cast<off_t>(offset + done));
     if (count <= 0) {
@@ -105,6 +104,22 @@ void OutputFile::commit() {
   }
   if (rename(temporary_.c_str(), target_.c_str()) != 0) fail();
   temporary_exists_ = false;
+}
+
+OutputFiles::OutputFiles(std::filesystem::path path, bool is_dry_run) : path_(std::move(path)), is_dry_run_(is_dry_run) {
+  files_.emplace_back(is_dry_run ? "/dev/null" : path_);
+}
+
+OutputFile& OutputFiles::add(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (is_dry_run_ || path_ == "/dev/null") return files_.emplace_back("/dev/null");
+  if (is_other(path_, ignored)) throw Error(fmt::format("the model needs a second file, which cannot lie beside {}", printable(path_.string())));
+  return files_.emplace_back(path);
+}
+
+void OutputFiles::commit() {
+  for (OutputFile& file : files_) file.flush();
+  for (auto file = files_.rbegin(); file != files_.rend(); ++file) file->commit();
 }
 
 }  // namespace rw

@@ -4,6 +4,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <deque>
 #include <span>
 #include <vector>
 
@@ -41,6 +42,23 @@ class OutputFile {
   uint64_t size_ = 0;
   std::vector<char> buffer_;
   size_t buffered_ = 0;
+};
+
+// A model's file and its companions. None takes its name until all are written, and the model's own comes last.
+class OutputFiles {
+ public:
+  // A dry run writes into nothing.
+  explicit OutputFiles(std::filesystem::path path, bool is_dry_run = false);
+
+  const std::filesystem::path& path() const { return path_; }
+  OutputFile& main() { return files_.front(); }
+  OutputFile& add(const std::filesystem::path& path);
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  bool is_dry_run_;
+  std::deque<OutputFile> files_;
 };
 
 }  // namespace rw

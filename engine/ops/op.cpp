@@ -70,7 +70,7 @@ size_t OpDefinition::fewest_operands() const {
   size_t fixed = 0;
   for (const OperandDefinition& operand : operands) {
     fixed += operand.variadic ? 0 : 1;
-    if (!operand.optional) fewest = fixed;
+    if (!operand.optional && !operand.variadic) fewest = fixed;
   }
   return fewest;
 }

@@ -99,7 +99,12 @@ class Lowering {
         if (change->kind == kind) apply(*change);
       }
     }
-    return parts_.view();
+    NodeView stored = parts_.view();
+    if (stored.op->is(Trait::Padded) && stored.operands.size() + 1 < frame_.definition().operands.size()) {
+      parts_.operands.resize(frame_.definition().operands.size() - 1, Datum::none());
+      stored.operands = evaluator_.arena.copy<Datum>(parts_.operands);
+    }
+    return stored;
   }
 
  private:

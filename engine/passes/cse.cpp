@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "dsl/limits.h"
 #include "engine/graph/walk.h"
 #include "engine/ops/op_frame.h"
 #include "engine/passes/passes.h"
@@ -57,15 +58,31 @@ class Merger {
     return found == twins_.end() ? value : found->second;
   }
 
+  // Shape arithmetic that comes to the same dimensions is the same, however it got there.
+  std::optional<std::vector<int64_t>> key_of_dimensions(NodeId node) {
+    const ValueId result = graph_[node].results.first;
+    const Type& type = *graph_[result].type;
+    if (graph_[node].results.size() != 1 || !is_signed(type.dtype) || !type.is_static() || type.shape.size() > 1) return std::nullopt;
+    if (!type.shape.empty() && type.shape[0] > static_cast<int64_t>(limits::kRank)) return std::nullopt;
+    const Datum held = evaluator_.known_value(result);
+    std::vector<int64_t> key = {-1, static_cast<int64_t>(type.dtype), std::ssize(type.shape)};
+    for (const Datum& item : held.is(Datum::Kind::List) ? held.list() : std::span(&held, 1)) {
+      if (!item.is(Datum::Kind::Int) && !item.is(Datum::Kind::Symbol)) return std::nullopt;
+      key.insert(key.end(), {static_cast<int64_t>(item.kind), item.integer});
+    }
+    return key;
+  }
+
   // Its op, its attributes and its operands.
-  std::vector<uint32_t> key_of(NodeId node) {
+  std::vector<int64_t> key_of(NodeId node) {
+    if (auto key = key_of_dimensions(node)) return std::move(*key);
     std::vector<Attribute> attributes;
     if (graph_[node].attributes != AttributesId::Empty) {
       std::ranges::copy(OpFrame(evaluator_, node).significant_attributes().attributes(), std::back_inserter(attributes));
     }
     std::ranges::sort(attributes, {}, &Attribute::name);
     for (Attribute& attribute : attributes) attribute.value.encoding = 0;
-    std::vector<uint32_t> key = {index_of(graph_[node].op), index_of(graph_.interner.attributes(attributes)), graph_[node].results.count};
+    std::vector<int64_t> key = {index_of(graph_[node].op), index_of(graph_.interner.attributes(attributes)), graph_[node].results.count};
     const size_t start = key.size();
     for (size_t i = 0; i < present_operand_count(graph_, node); ++i) key.push_back(index_of(twin_of(graph_.operand(node, i))));
     if (key.size() == start + 2 && evaluator_.op_of(node).is(Trait::Commutative) && key[start] > key[start + 1]) std::swap(key[start], key[start + 1]);
@@ -91,7 +108,7 @@ class Merger {
   Graph& graph_;
   absl::flat_hash_map<std::pair<const Type*, size_t>, std::vector<ValueId>> constants_;
   absl::flat_hash_map<ValueId, ValueId> twins_;  // equal constants, merged or not
-  absl::flat_hash_map<std::vector<uint32_t>, std::vector<NodeId>> nodes_;
+  absl::flat_hash_map<std::vector<int64_t>, std::vector<NodeId>> nodes_;
 };
 
 }  // namespace

@@ -119,7 +119,7 @@ void Draft::check_operands(DraftNode& node) {
   }
 
   const bool has_list = definition.most_operands() == SIZE_MAX;
-  node.operands = evaluator_.arena.array<Datum>(has_list ? count : definition.operands.size());
+  node.operands = evaluator_.arena.array<Datum>(has_list ? std::max(count, definition.operands.size() - 1) : definition.operands.size());
   for (size_t i = 0; i < node.operands.size(); ++i) {
     Datum operand = i < count ? node.view.operands[i] : Datum::none();
     if (operand.is(Kind::List) && operand.has(Datum::kResults) && operand.size > 0) operand = operand.items[0];
@@ -150,7 +150,7 @@ void Draft::check_operands(DraftNode& node) {
 
 // Arrays become lists, except where the definition or the file has an array.
 Datum Draft::attribute_value(const AttributeDefinition* attribute, Datum given) {
-  if (given.is_none() || given.has(Datum::kReference) || (given.is(Kind::Tensor) && given.encoding != 0)) return given;
+  if (given.is_none() || given.has(Datum::kReference)) return given;
   if (attribute == nullptr || attribute->type.element != AttributeType::Element::Tensor) return as_plain_data(evaluator_, given);
   const Tensor tensor = as_tensor(evaluator_, given);
   return evaluator_.keep(tensor.weak ? fitted(tensor, usual_dtype(tensor)) : tensor);

@@ -180,6 +180,7 @@ void Rewriter::settle_open_types() {
   }
   for (const DraftNode& node : builds_test_ ? draft_.nodes() : std::span<DraftNode>()) {
     if (draft_.propagate() || node.settled || node.operands.empty() || !node.operands[0].is(Kind::Value)) continue;
+    if (evaluator_.conventions.types_are_hints && node.view.op->is_declared()) continue;
     Type guess = *graph_[node.operands[0].value()].type;
     guess.ranked = guess.ranked && !node.view.op->is_declared();
     for (const ValueId result : node.view.results) draft_.lend(result, guess);

@@ -121,7 +121,7 @@ double calculate(Operator op, double a, double b) {
     case Operator::FloorDivide: return std::floor(a / b);
     case Operator::Modulo: {
       const double rest = std::fmod(a, b);
-      return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+      return rest == 0 ? std::copysign(0.0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
     }
     case Operator::Power: return std::pow(a, b);
     default: return ordered(op, a, b);

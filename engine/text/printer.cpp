@@ -120,7 +120,7 @@ std::string Printer::line(NodeId id) {
         definition != nullptr && definition->type.enumeration != nullptr && attribute.value.is(Datum::Kind::String) && absl::ascii_isupper(attribute.value.text().empty() ? ' ' : attribute.value.text()[0]);
     const bool is_short = attribute.value.is(Datum::Kind::Tensor) && is_number(attribute.value.tensor->dtype) && attribute.value.tensor->size() == 1;
     arguments.push_back(printable(attribute.name) + "=" +
-                        (is_member ? printable(attribute.value.text()) : notation(graph_, is_short ? as_plain_data(evaluator_, attribute.value) : attribute.value)));
+                        (is_member ? printable(attribute.value.text()) : notation(graph_, is_short ? as_plain_data(evaluator_, Datum::of(attribute.value.tensor)) : attribute.value)));
   }
   return fmt::format("  {}{}{}({}){}\n", fmt::join(results, ", "), results.empty() ? "" : " = ",
                      op_notation(graph_.op_name(id)), fmt::join(arguments, ", "), real_names(node.results));

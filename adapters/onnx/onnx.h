@@ -1,0 +1,9 @@
+#pragma once
+
+#include "adapters/adapter.h"
+
+namespace rw::onnx {
+
+const Adapter& adapter();
+
+}  // namespace rw::onnx

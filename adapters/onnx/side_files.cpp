@@ -1,0 +1,111 @@
+#include "adapters/onnx/side_files.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "dsl/error.h"
+#include "dsl/text.h"
+
+namespace rw::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool lies_in(const fs::path& path, const fs::path& folder) {
+  const fs::path relative = path.lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+fs::path folder_of(const fs::path& path) { return real_path(fs::absolute(path).parent_path()); }
+
+}  // namespace
+
+const InputFile* SideFiles::open(std::string_view location) {
+  if (const auto known = files_.find(location); known != files_.end()) return known->second.get();
+  const fs::path path = path_of(location);
+  // A download cache links both the model and its weights into one store.
+  const bool is_inside = !location.empty() && location.find('\0') == std::string_view::npos && fs::path(location).is_relative() &&
+                         lies_in(fs::path(location).lexically_normal(), "") &&
+                         (lies_in(real_path(path), folder_of(model_)) || real_path(path).parent_path() == real_path(model_).parent_path());
+  if (!is_inside) throw Undefined(fmt::format("its data is in {}, which lies outside the model's folder", quote(location)));
+  std::error_code ignored;
+  if (exists(path, ignored) && !is_regular_file(path, ignored)) throw Undefined(fmt::format("its data is in {}, which is no plain file", quote(location)));
+  return files_.emplace(location, exists(path, ignored) ? std::make_unique<InputFile>(path) : nullptr).first->second.get();
+}
+
+Tensor SideFiles::tensor(DType dtype, const Shape& shape, std::string_view location, uint64_t offset, std::optional<uint64_t> length) {
+  const InputFile* file = open(location);
+  const uint64_t size = bits(dtype) == 0 ? length.value_or(0) : byte_count(dtype, element_count(shape));
+  // Some writers state a length of 0 for "as much as it needs".
+  if (length.value_or(0) != 0 && *length != size) throw Undefined(fmt::format("it needs {} bytes, but its external data has {}", size, *length));
+  if (file == nullptr) {
+    return Tensor::deferred(dtype, shape, [path = path_of(location)]() -> std::string {
+      throw Error(fmt::format("the model's weights are in {}, which is missing", printable(path.string())));
+    });
+  }
+  if (offset > file->bytes().size() || size > file->bytes().size() - offset) {
+    throw Undefined(fmt::format("its data lies past the end of {}", quote(location)));
+  }
+  return Tensor::viewing(dtype, shape, file->bytes().substr(offset, size));
+}
+
+std::vector<fs::path> SideFiles::paths() const {
+  std::vector<fs::path> paths;
+  for (const auto& [location, file] : files_) paths.push_back(path_of(location));
+  return paths;
+}
+
+const InputFile& SideFiles::holder_of(std::string_view bytes, const InputFile& model) const {
+  for (const auto& [location, file] : files_) {
+    if (file != nullptr && file->holds(bytes)) return *file;
+  }
+  return model;
+}
+
+bool SideFiles::copy_beside(OutputFiles& out) const {
+  if (files_.empty() || folder_of(out.path()) == folder_of(model_)) return true;
+  std::vector<std::pair<fs::path, const InputFile*>> copies;
+  for (const auto& [location, file] : files_) {
+    const fs::path target = out.path().parent_path() / location;
+    std::error_code ignored;
+    if (file == nullptr || !is_directory(folder_of(target), ignored) || real_path(target) == real_path(out.path())) return false;
+    if (!exists(symlink_status(target, ignored))) {
+      copies.emplace_back(target, file.get());
+    } else if (!is_regular_file(symlink_status(target, ignored)) || InputFile(target).bytes() != file->bytes()) {
+      return false;
+    }
+  }
+  for (const auto& [target, file] : copies) out.add(target).copy(*file, file->bytes());
+  return true;
+}
+
+DataFile::DataFile(const fs::path& output, const SideFiles& inputs) : path_(output.string() + ".data") {
+  const std::vector<fs::path> taken = inputs.paths();
+  const auto is_it = [&](const fs::path& other) { return real_path(other) == real_path(path_); };
+  for (int number = 2; std::ranges::any_of(taken, is_it); ++number) path_ = fmt::format("{}.{}.data", output.string(), number);
+}
+
+uint64_t DataFile::add(const Tensor& tensor) {
+  // Runtimes map a tensor that starts on a page.
+  constexpr uint64_t kPage = 4096;
+  constexpr uint64_t kCacheLine = 64;
+  const uint64_t alignment = tensor.byte_size() >= kPage ? kPage : kCacheLine;
+  const uint64_t offset = (size_ + alignment - 1) / alignment * alignment;
+  if (tensor.cost() == 0) {
+    const auto [known, is_new] = offsets_.try_emplace({tensor.bytes().view.data(), tensor.byte_size()}, offset);
+    if (!is_new) return known->second;
+  }
+  tensors_.emplace_back(offset, tensor);
+  size_ = offset + tensor.byte_size();
+  return offset;
+}
+
+void DataFile::write(OutputFile& out, const std::function<void(std::string_view)>& write) const {
+  for (const auto& [offset, tensor] : tensors_) {
+    out.pad_to(offset);
+    write(tensor.bytes().view);
+  }
+}
+
+}  // namespace rw::onnx

@@ -1,0 +1,59 @@
+// What the reader keeps of an ONNX file for the writer: the bytes of each message that the graph stands for.
+#pragma once
+
+#include "adapters/adapter.h"
+#include "adapters/onnx/schema.h"
+#include "adapters/onnx/side_files.h"
+#include "adapters/protobuf/wire.h"
+
+namespace rw::onnx {
+
+using protobuf::bytes_of;
+using protobuf::Field;
+using protobuf::Fields;
+using protobuf::Message;
+
+// From here on, an initializer that is also an input is a default that the caller can override. Before, all are inputs.
+constexpr int64_t kFirstIrWithDefaults = 4;
+
+struct StoredValue {
+  std::string_view info;    // its `value_info`, or for a constant that is listed as an input, that entry
+  std::string_view tensor;  // a TensorProto, or a SparseTensorProto
+  std::string_view node;    // the Constant node that holds it
+  bool is_sparse = false;
+  bool is_listed = false;
+  bool is_external = false;
+};
+
+struct StoredNode {
+  std::string_view bytes;
+  std::optional<AttributesId> attributes;  // set if their bytes can be copied while they stay the same
+};
+
+// The origin of a value, a node, a boundary node or a scope is an index into its list.
+struct Source final : Provenance {
+  explicit Source(const InputFile& model) : file(model), side_files(model.path()) {}
+
+  std::vector<std::pair<std::string, std::string>> details() const override;
+  std::vector<std::filesystem::path> companions() const override { return side_files.paths(); }
+
+  const InputFile& file;
+  SideFiles side_files;
+  int64_t ir_version = 0;
+  int opset = 0;
+  size_t node_count = 0;  // of the graph as it was read
+  std::vector<StoredValue> values;
+  std::vector<StoredNode> nodes;
+  std::vector<std::string_view> boundaries;  // ValueInfoProto; empty in a function
+  std::vector<std::string_view> scopes;      // GraphProto or FunctionProto
+};
+
+inline bool is_standard(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+// Domains and their versions, the standard one as "".
+std::map<std::string_view, int64_t> imports_of(std::string_view message, uint32_t number);
+
+std::unique_ptr<Source> read_model(const InputFile& file, Graph& graph);
+void write_model(const Source& source, const Graph& graph, OutputFiles& out, std::vector<std::string>& notes);
+
+}  // namespace rw::onnx

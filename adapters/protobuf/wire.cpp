@@ -1,0 +1,165 @@
+#include "adapters/protobuf/wire.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace rw::protobuf {
+namespace {
+
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+using Wire = Field::Wire;
+
+// Anything shorter is cheaper to copy than to refer to.
+constexpr size_t kBulky = 1024;
+
+const uint8_t* unsigned_bytes(std::string_view bytes) { return reinterpret_cast<const uint8_t*>(bytes.data()); }
+
+void require(const Field& field, bool fits) {
+  if (!fits) throw Damage(field.whole.data(), fmt::format("field {} has the wrong wire type", field.number));
+}
+
+}  // namespace
+
+int64_t Field::integer() const {
+  require(*this, wire == Wire::Varint);
+  return static_cast<int64_t>(varint);
+}
+
+float Field::real() const {
+  require(*this, wire == Wire::Fixed32);
+  float value = 0;
+  std::memcpy(&value, payload.data(), sizeof(value));
+  return value;
+}
+
+std::string_view Field::bytes() const {
+  require(*this, wire == Wire::Delimited);
+  return payload;
+}
+
+std::string_view Field::fixed_bytes() const {
+  require(*this, wire != Wire::Varint);
+  return payload;
+}
+
+void Field::append_integers(std::vector<int64_t>& integers) const {
+  if (wire != Wire::Delimited) return integers.push_back(integer());
+  CodedInputStream stream(unsigned_bytes(payload), static_cast<int>(payload.size()));
+  for (uint64_t value = 0; stream.CurrentPosition() < std::ssize(payload); integers.push_back(static_cast<int64_t>(value))) {
+    if (!stream.ReadVarint64(&value)) throw Damage(whole.data(), "a list of numbers is cut short");
+  }
+}
+
+Fields::Fields(std::string_view message) : message_(message), stream_(unsigned_bytes(message), static_cast<int>(message.size())) {}
+
+void Fields::advance() {
+  const size_t start = stream_.CurrentPosition();
+  field_.number = 0;
+  if (start == message_.size()) return;
+  const uint32_t tag = stream_.ReadTagNoLastTag();
+  field_.number = tag >> 3U;
+  field_.wire = static_cast<Wire>(tag & 7U);
+  const bool has_varint = field_.wire == Wire::Varint || field_.wire == Wire::Delimited;
+  if (field_.number == 0 || (!has_varint && field_.wire != Wire::Fixed32 && field_.wire != Wire::Fixed64)) {
+    throw Damage(&message_[start], "no field starts there");
+  }
+  const bool is_whole = !has_varint || stream_.ReadVarint64(&field_.varint);
+  const uint64_t size = field_.wire == Wire::Delimited ? field_.varint : has_varint ? 0 : field_.wire == Wire::Fixed32 ? 4 : 8;
+  const size_t position = stream_.CurrentPosition();
+  if (!is_whole || size > message_.size() - position) {
+    throw Damage(&message_[start], fmt::format("field {} runs past the end of what holds it", field_.number));
+  }
+  stream_.Skip(static_cast<int>(size));
+  field_.payload = message_.substr(position, size);
+  field_.whole = message_.substr(start, position + size - start);
+}
+
+std::string_view bytes_of(std::string_view message, uint32_t number) {
+  std::string_view found;
+  for (const Field& field : Fields(message)) {
+    if (field.number == number) found = field.bytes();
+  }
+  return found;
+}
+
+void Message::varint(uint64_t value) {
+  std::array<uint8_t, 10> bytes{};
+  structure_.append(bytes.data(), CodedOutputStream::WriteVarint64ToArray(value, bytes.data()));
+}
+
+void Message::bulk(const Tensor& bytes) {
+  bulk_.emplace_back(structure_.size(), bytes);
+  bulk_size_ += bytes.byte_size();
+}
+
+Message& Message::integer(uint32_t number, int64_t value) {
+  tag(number, Wire::Varint);
+  varint(value);
+  return *this;
+}
+
+Message& Message::real(uint32_t number, float value) {
+  tag(number, Wire::Fixed32);
+  structure_.append(std::bit_cast<std::array<char, sizeof(value)>>(value).data(), sizeof(value));
+  return *this;
+}
+
+Message& Message::bytes(uint32_t number, std::string_view value) {
+  tag(number, Wire::Delimited);
+  varint(value.size());
+  structure_ += value;
+  return *this;
+}
+
+Message& Message::bytes(uint32_t number, const Tensor& value) {
+  if (value.byte_size() < kBulky) return bytes(number, value.bytes().view);
+  tag(number, Wire::Delimited);
+  varint(value.byte_size());
+  bulk(value);
+  return *this;
+}
+
+Message& Message::message(uint32_t number, const Message& value) {
+  tag(number, Wire::Delimited);
+  varint(value.size());
+  return append(value);
+}
+
+Message& Message::append(const Message& fields) {
+  for (const auto& [place, bytes] : fields.bulk_) bulk_.emplace_back(structure_.size() + place, bytes);
+  bulk_size_ += fields.bulk_size_;
+  structure_ += fields.structure_;
+  return *this;
+}
+
+Message& Message::raw(std::string_view fields) {
+  if (fields.size() < kBulky) {
+    structure_ += fields;
+  } else {
+    bulk(Tensor::viewing(DType::U8, {std::ssize(fields)}, fields));
+  }
+  return *this;
+}
+
+Message& Message::copy(std::string_view message, std::initializer_list<uint32_t> except) {
+  for (const Field& field : Fields(message)) {
+    if (std::ranges::find(except, field.number) == except.end()) raw(field.whole);
+  }
+  return *this;
+}
+
+void Message::write(const std::function<void(std::string_view)>& write) const {
+  size_t written = 0;
+  for (const auto& [place, bytes] : bulk_) {
+    write(std::string_view(structure_).substr(written, place - written));
+    write(bytes.bytes().view);
+    written = place;
+  }
+  write(std::string_view(structure_).substr(written));
+}
+
+}  // namespace rw::protobuf
