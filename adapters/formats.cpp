@@ -101,7 +101,8 @@ void refuse_foreign_ops(const Graph& graph, std::string_view format, absl::Funct
   constexpr size_t kMostListed = 20;
   std::vector<std::string> foreign;
   for (const NodeId node : graph.node_ids()) {
-    if (!graph[node].erased && graph[node].role == Node::Role::Compute && foreign.size() < kMostListed && is_foreign(node)) {
+    if (!graph[node].erased && graph[node].role == Node::Role::Compute && foreign.size() < kMostListed &&
+        is_foreign(node)) {
       foreign.push_back(describe(graph, node));
     }
   }
@@ -115,7 +116,8 @@ std::vector<std::string> write_model(const Model& model, OutputFiles& out) {
   try {
     if (named != nullptr && named->dialect != model.graph.dialect()) {
       const std::string prefix = fmt::format("{}.", named->dialect);
-      refuse_foreign_ops(model.graph, named->title, [&](NodeId node) { return !model.graph.op_name(node).starts_with(prefix); });
+      refuse_foreign_ops(model.graph, named->title,
+                         [&](NodeId node) { return !model.graph.op_name(node).starts_with(prefix); });
       throw FormatError(fmt::format("this version does not convert to {}", named->title));
     }
     model.graph.changed() ? model.adapter->write(model, out, notes) : model.adapter->copy(model, out, notes);

@@ -65,8 +65,10 @@ ExitStatus run(int argc, char** argv) {
   add_repeated(app, "--set", rewriting.settings, "NAME=VALUE", "Sets a param");
   add_repeated(app, "--skip", rewriting.skipped, "RULE", "Leaves a rule out");
   add_repeated(app, "--keep", rewriting.kept, "NAME", "This value must survive under its name, as an output does");
-  add_repeated(app, "--shape", rewriting.shapes, "NAME=1,3,...", "Gives an input this shape first; a word frees a dimension");
-  add_verify_flag(app, rewriting.verifies, rewriting.verifying, "Runs the model before and after; writes nothing if they differ");
+  add_repeated(app, "--shape", rewriting.shapes, "NAME=1,3,...",
+               "Gives an input this shape first; a word frees a dimension");
+  add_verify_flag(app, rewriting.verifies, rewriting.verifying,
+                  "Runs the model before and after; writes nothing if they differ");
   app.add_option("--report", rewriting.report, "Writes counts and times as JSON")->type_name("FILE");
   app.add_flag("-n,--dry-run", rewriting.dry_run, "Does everything but write the model");
   app.add_flag("-q,--quiet", rewriting.quiet, "Prints only errors, notes and what is forbidden");
@@ -118,7 +120,8 @@ ExitStatus run(int argc, char** argv) {
     add_repeated(*command, "--set", testing.settings, "NAME=VALUE", "Sets a param");
   }
 
-  add_verify_flag(*test_command, testing.verifies, testing.verifying, "Also runs each graph before and after on the real runtime");
+  add_verify_flag(*test_command, testing.verifies, testing.verifying,
+                  "Also runs each graph before and after on the real runtime");
 
   try {
     app.parse(argc, argv);

@@ -68,15 +68,22 @@ void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output, 
 // `--shape image=batch,3,224,224` is `run shape("image", ["batch", 3, 224, 224])`.
 RuleSource shape_statement(const std::string& text) {
   const size_t equals = text.rfind('=');
-  if (equals == std::string::npos) throw Error(fmt::format("--shape takes NAME=1,3,224,224, not `{}`", printable(text)));
-  std::vector<std::string> dimensions = absl::StrSplit(text.substr(equals + 1), absl::ByAnyChar(",[] "), absl::SkipEmpty());
+  if (equals == std::string::npos) {
+    throw Error(fmt::format("--shape takes NAME=1,3,224,224, not `{}`", printable(text)));
+  }
+  std::vector<std::string> dimensions =
+      absl::StrSplit(text.substr(equals + 1), absl::ByAnyChar(",[] "), absl::SkipEmpty());
   for (std::string& dimension : dimensions) {
     int64_t extent = 0;
     if (absl::SimpleAtoi(dimension, &extent)) continue;
-    if (absl::ascii_isdigit(dimension[0])) throw Error(fmt::format("`{}` is neither a size nor a name", printable(dimension)), "commas separate the dimensions, as in --shape image=1,3,224,224");
+    if (absl::ascii_isdigit(dimension[0])) {
+      throw Error(fmt::format("`{}` is neither a size nor a name", printable(dimension)),
+                  "commas separate the dimensions, as in --shape image=1,3,224,224");
+    }
     dimension = dimension == "?" || dimension == "_" ? "-1" : quote(dimension);
   }
-  return {RuleSource::Kind::Text, fmt::format("run shape({}, [{}])", quote(text.substr(0, equals)), fmt::join(dimensions, ", ")), "--shape"};
+  return {RuleSource::Kind::Text,
+          fmt::format("run shape({}, [{}])", quote(text.substr(0, equals)), fmt::join(dimensions, ", ")), "--shape"};
 }
 
 std::vector<RuleSource> sources_of(const RewriteOptions& options) {
@@ -153,9 +160,13 @@ ExitStatus rewrite(const RewriteOptions& options) {
   seconds.load = stopwatch.lap();
 
   refuse_to_overwrite(options, output, model);
-  const Rules rules(model.graph.dialect(), sources_of(options), standard_library(), {parse_settings(options.settings), options.skipped});
+  const Rules rules(model.graph.dialect(), sources_of(options), standard_library(),
+                    {parse_settings(options.settings), options.skipped});
   seconds.compile = stopwatch.lap();
-  const Report report = rules.apply(model.graph, {.kept_values = options.kept, .explains = !options.quiet, .names_authors = options.verifies, .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
+  const Report report = rules.apply(model.graph, {.kept_values = options.kept,
+                                                  .explains = !options.quiet,
+                                                  .names_authors = options.verifies,
+                                                  .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
   if (!options.quiet) write(stdout, rule_lines(report));
   if (options.verifies && !gives_same_results(model, report, options)) return kNegativeAnswer;

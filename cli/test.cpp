@@ -43,7 +43,10 @@ class Trials {
     if (!model.graph.changed()) return;
     // No stock runtime has a custom op.
     const auto is_custom = [](const auto& op) { return op.first.starts_with("custom."); };
-    if (std::ranges::any_of(summarize(given.graph).ops, is_custom) || std::ranges::any_of(summarize(model.graph).ops, is_custom)) return;
+    if (std::ranges::any_of(summarize(given.graph).ops, is_custom) ||
+        std::ranges::any_of(summarize(model.graph).ops, is_custom)) {
+      return;
+    }
     pairs_.push_back({before, save(model, "after")});
     results_.push_back(result);
   }
@@ -51,7 +54,9 @@ class Trials {
   void judge(std::span<TestResult> results, const VerifyOptions& options) const {
     const std::vector<Verdict> verdicts = pairs_.empty() ? std::vector<Verdict>() : verify(pairs_, options);
     for (size_t i = 0; i < verdicts.size(); ++i) {
-      if (verdicts[i].kind != Verdict::Kind::Same) results[results_[i]].failure = "on the real runtime: " + verdicts[i].detail + "\n";
+      if (verdicts[i].kind != Verdict::Kind::Same) {
+        results[results_[i]].failure = "on the real runtime: " + verdicts[i].detail + "\n";
+      }
     }
     write(stdout, fmt::format("{} ran on the real runtime\n", counted(pairs_.size(), "rewritten graph")));
   }
@@ -107,10 +112,14 @@ ExitStatus test(const TestOptions& options) {
   for (const TestResult& result : results) {
     if (!result.failure) continue;
     ++failed;
-    const std::string details = absl::StrReplaceAll("\n" + result.failure->substr(0, result.failure->size() - 1), {{"\n", "\n  "}});
-    write(stdout, fmt::format("{} {} ({}){}\n", styled(stdout, Style::Red, "FAILED"), quote(result.name), result.location.str(), details));
+    const std::string details =
+        absl::StrReplaceAll("\n" + result.failure->substr(0, result.failure->size() - 1), {{"\n", "\n  "}});
+    write(stdout, fmt::format("{} {} ({}){}\n", styled(stdout, Style::Red, "FAILED"), quote(result.name),
+                              result.location.str(), details));
   }
-  write(stdout, styled(stdout, failed > 0 ? Style::Red : Style::Green, fmt::format("{} passed, {} failed", results.size() - failed, failed)) + "\n");
+  write(stdout, styled(stdout, failed > 0 ? Style::Red : Style::Green,
+                       fmt::format("{} passed, {} failed", results.size() - failed, failed)) +
+                    "\n");
   return failed > 0 ? kNegativeAnswer : kDone;
 }
 

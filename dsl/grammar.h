@@ -193,13 +193,13 @@ struct test : node<Test, keyword<"test">, a_string, opt<options>, opt<parameters
 
 struct require : node<Where, keyword<"require">, expect<"a condition", expression>, opt<comma, blank_lines, a_string>> {
 };
-struct before : node<Before, keyword<"before">, expect<"an opset", node<Integer, integer, blanks>>, expect<"`:`", colon>,
-                     sor<require, seq<a_name, opt<name>, opt<node<Default, equals, an_expression>>>>> {};
+struct before
+    : node<Before, keyword<"before">, expect<"an opset", node<Integer, integer, blanks>>, expect<"`:`", colon>,
+           sor<require, seq<a_name, opt<name>, opt<node<Default, equals, an_expression>>>>> {};
 struct op_block : block<"`let`, `require`, `before` or `}`", sor<let, require, before>> {};
 struct op : node<Op, keyword<"op">, a_name, star<member>, some_parameters, opt<continued<options>>,
                  opt<node<Arrow, continued<symbol<"->">>, blank_lines, an_expression>>,
-                 opt<node<Default, continued<equals>, blank_lines, an_expression>>,
-                 opt<op_block>> {};
+                 opt<node<Default, continued<equals>, blank_lines, an_expression>>, opt<op_block>> {};
 
 struct statement
     : sor<rule, op, test, node<Def, keyword<"def">, a_name, some_parameters, definition>,

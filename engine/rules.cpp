@@ -27,7 +27,9 @@ std::vector<RuleReport> rule_reports(const Program& program, Driver& driver, Eva
   for (const Rule& rule : program.rules) {
     RuleReport& report = reports[places[rule.name]];
     if (report.count > 0) report.refused.reset();
-    if (explains && report.count == 0 && !report.refused && !rule.from_standard_library && rule.pass == nullptr) unexplained.push_back(&rule);
+    if (explains && report.count == 0 && !report.refused && !rule.from_standard_library && rule.pass == nullptr) {
+      unexplained.push_back(&rule);
+    }
   }
   const std::vector<std::optional<Miss>> misses = closest_misses(evaluator, matcher, unexplained);
   for (size_t i = 0; i < misses.size(); ++i) reports[places[unexplained[i]->name]].closest = misses[i];
@@ -74,7 +76,9 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   forms.lower_all();
   for (const NodeId node : options.names_authors ? graph.node_ids() : IdRange<NodeId>()) {
     if (graph[node].erased || driver.author_of(node) == nullptr) continue;
-    for (const ValueId result : graph[node].results) report.authors[std::string(graph[result].name)] = driver.author_of(node)->name;
+    for (const ValueId result : graph[node].results) {
+      report.authors[std::string(graph[result].name)] = driver.author_of(node)->name;
+    }
   }
   return report;
 }

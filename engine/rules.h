@@ -31,7 +31,7 @@ struct CompileOptions {
 
 struct ApplyOptions {
   std::vector<std::string> kept_values;
-  bool explains = true;    // find the closest miss of each rule of the user's that never fired
+  bool explains = true;  // find the closest miss of each rule of the user's that never fired
   bool names_authors = false;
   bool validates = false;  // check the graph's invariants after each rewrite, which is slow
 };

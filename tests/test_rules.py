@@ -8,7 +8,12 @@ import pytest
 from tests.command import BUILD, ROOT, run
 
 
-@pytest.mark.parametrize("file", ["std", *sorted(path.name for path in ROOT.glob("tests/language/*.rw"))])
+def test_standard_rules_on_the_real_runtimes():
+    report = run("test", "std", "--verify").stdout
+    assert re.fullmatch(r"\d{3,} rewritten graphs ran on the real runtime\n\d{3,} passed, 0 failed\n", report)
+
+
+@pytest.mark.parametrize("file", sorted(path.name for path in ROOT.glob("tests/language/*.rw")))
 def test_rule_file(file):
     assert re.fullmatch(r"[1-9]\d* passed, 0 failed\n", run("test", file, cwd=ROOT / "tests/language").stdout)
 

@@ -27,7 +27,8 @@ constexpr auto kLayouts = std::to_array<Layout>({{Float, F::kF, Floats, F::kFloa
                                                  {AttributeKind::Graph, F::kG, Graphs, F::kGraphs}});
 
 const Layout* layout_of(AttributeKind kind) {
-  const auto* found = std::ranges::find_if(kLayouts, [&](const Layout& l) { return l.kind == kind || l.list_kind == kind; });
+  const auto* found =
+      std::ranges::find_if(kLayouts, [&](const Layout& l) { return l.kind == kind || l.list_kind == kind; });
   return found == kLayouts.end() ? nullptr : found;
 }
 
@@ -75,7 +76,11 @@ Attribute AttributeReader::read(std::string_view proto, bool of_standard_op) {
     if (field.number == F::kName) name = field.bytes();
     if (field.number == F::kRefAttrName) reference = field.bytes();
     if (field.number == F::kType) kind = static_cast<AttributeKind>(field.integer());
-    for (const Layout& layout : kLayouts) implied = field.number == layout.field ? layout.kind : field.number == layout.list_field ? layout.list_kind : implied;
+    for (const Layout& layout : kLayouts) {
+      implied = field.number == layout.field        ? layout.kind
+                : field.number == layout.list_field ? layout.list_kind
+                                                    : implied;
+    }
   }
   if (kind == AttributeKind::Undefined) kind = implied;
   if (!reference.empty()) return {name, encoded(Datum::unknown(reference).flagged(Datum::kReference), kind)};
@@ -90,27 +95,40 @@ Attribute AttributeReader::read(std::string_view proto, bool of_standard_op) {
     if (layout->kind == String) items.push_back(Datum::of(field.bytes()));
     if (layout->kind == AttributeKind::Tensor) items.push_back(tensor(field.bytes()));
     if (layout->kind == AttributeKind::Graph) items.push_back(Datum::of(read_graph_(field.bytes())));
-    for (size_t at = 0; layout->kind == Float && at + sizeof(float) <= field.fixed_bytes().size(); at += sizeof(float)) {
+    for (size_t at = 0; layout->kind == Float && at + sizeof(float) <= field.fixed_bytes().size();
+         at += sizeof(float)) {
       float number = 0;
       std::memcpy(&number, &field.payload[at], sizeof(number));
       items.push_back(Datum::of_single(number));
     }
   }
   std::ranges::transform(integers, std::back_inserter(items), Datum::of_int);
-  if (kind == layout->list_kind) return {name, items.empty() || kind == Tensors ? encoded(arena_.list(items), kind) : arena_.list(items)};
+  if (kind == layout->list_kind) {
+    return {name, items.empty() || kind == Tensors ? encoded(arena_.list(items), kind) : arena_.list(items)};
+  }
   if (items.empty() && kind > String) throw FormatError(fmt::format("the attribute {} has no value", quote(name)));
-  const Datum value = !items.empty() ? items.back() : kind == Int ? Datum::of_int(0) : kind == Float ? Datum::of_single(0) : Datum::of("");
-  if (kind != Int || !of_standard_op || std::ranges::find(kTypeAttributes, name) == kTypeAttributes.end()) return {name, value};
+  const Datum value = !items.empty()  ? items.back()
+                      : kind == Int   ? Datum::of_int(0)
+                      : kind == Float ? Datum::of_single(0)
+                                      : Datum::of("");
+  if (kind != Int || !of_standard_op || std::ranges::find(kTypeAttributes, name) == kTypeAttributes.end()) {
+    return {name, value};
+  }
   const DType dtype = dtype_of(value.integer);
-  return {name, value.integer == 0 ? Datum::none() : dtype == DType::Unknown ? encoded(Datum::of(proto), TypeProto) : Datum::of(dtype)};
+  return {name, value.integer == 0        ? Datum::none()
+                : dtype == DType::Unknown ? encoded(Datum::of(proto), TypeProto)
+                                          : Datum::of(dtype)};
 }
 
-Message write_attribute(const Attribute& attribute, TensorWriter& tensors, const std::function<Message(ScopeId)>& write_graph) {
+Message write_attribute(const Attribute& attribute, TensorWriter& tensors,
+                        const std::function<Message(ScopeId)>& write_graph) {
   const Datum& value = attribute.value;
   const auto stored = static_cast<AttributeKind>(value.encoding);
   Message message;
   message.bytes(F::kName, attribute.name);
-  if (value.has(Datum::kReference)) return message.integer(F::kType, value.encoding).bytes(F::kRefAttrName, value.text());
+  if (value.has(Datum::kReference)) {
+    return message.integer(F::kType, value.encoding).bytes(F::kRefAttrName, value.text());
+  }
   if (value.is(Kind::String) && stored == TypeProto) return message.copy(value.text(), {F::kName});
 
   const bool is_list = value.is(Kind::List);

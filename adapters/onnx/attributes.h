@@ -28,6 +28,7 @@ class AttributeReader {
 };
 
 // Throws Undefined for a value that no attribute can hold.
-Message write_attribute(const Attribute& attribute, TensorWriter& tensors, const std::function<Message(ScopeId)>& write_graph);
+Message write_attribute(const Attribute& attribute, TensorWriter& tensors,
+                        const std::function<Message(ScopeId)>& write_graph);
 
 }  // namespace rw::onnx

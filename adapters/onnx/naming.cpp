@@ -4,7 +4,11 @@
 
 namespace rw::onnx {
 
-Naming::Naming(const Graph& graph) : graph_(graph), by_scope_(graph.scope_ids().size()), values_(graph.value_ids().size()), nodes_(graph.node_ids().size()) {
+Naming::Naming(const Graph& graph)
+    : graph_(graph),
+      by_scope_(graph.scope_ids().size()),
+      values_(graph.value_ids().size()),
+      nodes_(graph.node_ids().size()) {
   for (const ValueId value : graph.value_ids()) {
     if (!graph[value].erased) by_scope_[graph[value].scope].push_back(value);
   }
@@ -29,8 +33,11 @@ void Naming::name_scope(ScopeId scope, Names& visible) {
       if (graph_.is_interface(id) != at_boundary || is_left_out) continue;
       values_[id] = value.name;
       if (!value.name.empty() && visible.insert(value.name).second) continue;
-      for (const ValueId other : all_.empty() ? graph_.value_ids() : IdRange<ValueId>()) all_.insert(graph_[other].name);
-      values_[id] = suffixed(value.name.empty() ? "value" : value.name, [&](std::string_view name) { return !all_.contains(name); });
+      for (const ValueId other : all_.empty() ? graph_.value_ids() : IdRange<ValueId>()) {
+        all_.insert(graph_[other].name);
+      }
+      values_[id] = suffixed(value.name.empty() ? "value" : value.name,
+                             [&](std::string_view name) { return !all_.contains(name); });
     }
   }
   name_nodes(scope);
@@ -39,7 +46,9 @@ void Naming::name_scope(ScopeId scope, Names& visible) {
       if (graph_[nested].kind == Scope::Kind::Nested) name_scope(nested, visible);
     }
   }
-  for (const ValueId id : graph_[scope].kind == Scope::Kind::Nested ? values_of(scope) : std::span<const ValueId>()) visible.erase(values_[id]);
+  for (const ValueId id : graph_[scope].kind == Scope::Kind::Nested ? values_of(scope) : std::span<const ValueId>()) {
+    visible.erase(values_[id]);
+  }
 }
 
 // ONNX Runtime refuses two nodes of one name in a graph. Where old nodes have names, new ones get that of their result.
@@ -50,7 +59,9 @@ void Naming::name_nodes(ScopeId scope) {
       if (graph_[node].role != Node::Role::Compute || graph_.has_own_name(node) != has_own) continue;
       if (!has_own && (taken.empty() || graph_[node].origin != kNoOrigin)) continue;
       const std::string_view name = graph_.node_name(node);
-      nodes_[node] = taken.insert(name).second ? name : suffixed(name, [&](std::string_view other) { return !taken.contains(other); });
+      nodes_[node] = taken.insert(name).second
+                         ? name
+                         : suffixed(name, [&](std::string_view other) { return !taken.contains(other); });
       taken.insert(nodes_[node]);
     }
   }

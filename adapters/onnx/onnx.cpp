@@ -31,7 +31,8 @@ class OnnxAdapter final : public Adapter {
   std::string blank() const override {
     const Message opset = Message().bytes(OpsetFields::kDomain, "").integer(OpsetFields::kVersion, 1);
     std::string bytes;
-    Message().integer(ModelFields::kIrVersion, kFirstIrWithDefaults)
+    Message()
+        .integer(ModelFields::kIrVersion, kFirstIrWithDefaults)
         .message(ModelFields::kGraph, Message().bytes(GraphFields::kName, "main"))
         .message(ModelFields::kOpsetImport, opset)
         .write([&](std::string_view piece) { bytes += piece; });
@@ -44,7 +45,8 @@ class OnnxAdapter final : public Adapter {
     try {
       model.provenance = read_model(*model.file, model.graph);
     } catch (const protobuf::Damage& damage) {
-      throw FormatError(fmt::format("it is damaged or cut short at byte {}: {}", damage.position - bytes.data(), damage.what()));
+      throw FormatError(
+          fmt::format("it is damaged or cut short at byte {}: {}", damage.position - bytes.data(), damage.what()));
     } catch (const Undefined& cause) {
       throw FormatError(cause.what());
     }
@@ -74,7 +76,8 @@ std::vector<std::pair<std::string, std::string>> Source::details() const {
   for (const auto& [domain, version] : imports_of(file.bytes(), ModelFields::kOpsetImport)) {
     opsets.push_back(fmt::format("{}{}{}", printable(domain), domain.empty() ? "" : " ", version));
   }
-  std::vector<std::pair<std::string, std::string>> rows = {{"opset", fmt::format("{}; IR version {}", fmt::join(opsets, ", "), ir_version)}};
+  std::vector<std::pair<std::string, std::string>> rows = {
+      {"opset", fmt::format("{}; IR version {}", fmt::join(opsets, ", "), ir_version)}};
   for (const std::filesystem::path& path : companions()) rows.emplace_back("weights", printable(path.string()));
   return rows;
 }

@@ -63,7 +63,9 @@ Parts all_of(std::string_view message, uint32_t number) {
 class Reader {
  public:
   Reader(Source& source, Graph& graph)
-      : source_(source), graph_(graph), unknown_(graph.interner.type({})),
+      : source_(source),
+        graph_(graph),
+        unknown_(graph.interner.type({})),
         attributes_(source.side_files, [this](std::string_view proto) { return read_nested(proto); }) {}
 
   void read() {
@@ -72,10 +74,15 @@ class Reader {
       if (field.number == ModelFields::kIrVersion) source_.ir_version = field.integer();
     }
     const Parts graphs = all_of(model, ModelFields::kGraph);
-    if (graphs.size() != 1) throw FormatError(graphs.empty() ? "it has no graph; is it cut short?" : "it has several main graphs");
-    if (imports_of(model, ModelFields::kOpsetImport).empty()) throw FormatError("it imports no opset; is it cut short?");
+    if (graphs.size() != 1) {
+      throw FormatError(graphs.empty() ? "it has no graph; is it cut short?" : "it has several main graphs");
+    }
+    if (imports_of(model, ModelFields::kOpsetImport).empty()) {
+      throw FormatError("it imports no opset; is it cut short?");
+    }
     // A model without standard ops need not import them.
-    const auto allowed = std::ranges::upper_bound(kLowestIrVersions, source_.ir_version) - kLowestIrVersions.begin() - 1;
+    const auto allowed =
+        std::ranges::upper_bound(kLowestIrVersions, source_.ir_version) - kLowestIrVersions.begin() - 1;
     source_.opset = opset_of(model, ModelFields::kOpsetImport, static_cast<int>(allowed));
     graph_.has_portable_origins = true;
 
@@ -87,11 +94,14 @@ class Reader {
     for (uint32_t i = 0; i < functions.size(); ++i) {
       using F = FunctionFields;
       const std::string_view proto = functions[i];
-      read_body(ScopeId{i + 1}, {all_of(proto, F::kNode), all_of(proto, F::kInput), all_of(proto, F::kOutput), all_of(proto, F::kValueInfo)});
+      read_body(ScopeId{i + 1}, {all_of(proto, F::kNode), all_of(proto, F::kInput), all_of(proto, F::kOutput),
+                                 all_of(proto, F::kValueInfo)});
     }
     for (UseId use{}; index_of(use) < graph_.use_count(); use = UseId{index_of(use) + 1}) {
       if (graph_[use].value == ValueId::None || !graph_.is_back_edge(use)) continue;
-      if (const NodeId node = sort_nodes(graph_); node != NodeId::None) throw FormatError(describe(graph_, node) + " depends on its own result");
+      if (const NodeId node = sort_nodes(graph_); node != NodeId::None) {
+        throw FormatError(describe(graph_, node) + " depends on its own result");
+      }
       break;
     }
   }
@@ -124,7 +134,8 @@ class Reader {
 
   OpId op_id(std::string_view domain, std::string_view name, std::string_view overload) {
     if (is_standard(domain) && overload.empty()) return graph_.interner.op(name);
-    return graph_.interner.op(fmt::format("{}{}{}{}{}", is_standard(domain) ? "" : domain, is_standard(domain) ? "" : ".", name, overload.empty() ? "" : ":", overload));
+    return graph_.interner.op(fmt::format("{}{}{}{}{}", is_standard(domain) ? "" : domain,
+                                          is_standard(domain) ? "" : ".", name, overload.empty() ? "" : ":", overload));
   }
 
   ScopeId add_scope(Scope::Kind kind, std::string_view proto, uint32_t name_field, int opset) {
@@ -136,15 +147,19 @@ class Reader {
 
   void declare_function(std::string_view proto) {
     using F = FunctionFields;
-    const ScopeId scope = add_scope(Scope::Kind::Function, proto, F::kName, opset_of(proto, F::kOpsetImport, source_.opset));
-    graph_.define_function(op_id(bytes_of(proto, F::kDomain), graph_[scope].name, bytes_of(proto, F::kOverload)), scope);
+    const ScopeId scope =
+        add_scope(Scope::Kind::Function, proto, F::kName, opset_of(proto, F::kOpsetImport, source_.opset));
+    graph_.define_function(op_id(bytes_of(proto, F::kDomain), graph_[scope].name, bytes_of(proto, F::kOverload)),
+                           scope);
   }
 
   // Training reads the model's values by name, and writes to some initializers.
   void note_training(std::string_view proto) {
     using F = TrainingFields;
     for (const uint32_t number : {F::kInitializationBinding, F::kUpdateBinding}) {
-      for (const std::string_view binding : all_of(proto, number)) trained_[bytes_of(binding, EntryFields::kKey)] = true;
+      for (const std::string_view binding : all_of(proto, number)) {
+        trained_[bytes_of(binding, EntryFields::kKey)] = true;
+      }
     }
     for (Parts graphs = {bytes_of(proto, F::kAlgorithm)}; !graphs.empty();) {
       const Body body = graph_body(graphs.back());
@@ -152,13 +167,17 @@ class Reader {
       for (const std::string_view bytes : body.nodes) {
         const ParsedNode node(bytes);
         for (const std::string_view input : node.inputs) trained_.try_emplace(input, false);
-        for (const std::string_view attribute : node.attributes) std::ranges::copy(all_of(attribute, AttributeFields::kG), std::back_inserter(graphs));
+        for (const std::string_view attribute : node.attributes) {
+          std::ranges::copy(all_of(attribute, AttributeFields::kG), std::back_inserter(graphs));
+        }
       }
     }
   }
 
   ScopeId read_nested(std::string_view proto) {
-    if (visible_.size() > limits::kGraphNesting) throw FormatError(fmt::format("graphs may nest at most {} deep", limits::kGraphNesting));
+    if (visible_.size() > limits::kGraphNesting) {
+      throw FormatError(fmt::format("graphs may nest at most {} deep", limits::kGraphNesting));
+    }
     const ScopeId scope = add_scope(Scope::Kind::Nested, proto, GraphFields::kName, graph_[scope_].opset);
     read_body(scope, graph_body(proto));
     return scope;
@@ -167,13 +186,15 @@ class Reader {
   ValueId declare(std::string_view name) {
     const ValueId value = graph_.add_value(scope_, unknown_, name, source_.values.size());
     source_.values.emplace_back();
-    if (!name.empty() && !visible_.back().try_emplace(name, value).second) throw FormatError(fmt::format("the name {} is defined twice", quote(name)));
+    if (!name.empty() && !visible_.back().try_emplace(name, value).second) {
+      throw FormatError(fmt::format("the name {} is defined twice", quote(name)));
+    }
     return value;
   }
 
   ValueId find(std::string_view name) const {
-    for (auto values = visible_.rbegin(); values != visible_.rend(); ++values) {
-      if (const auto found = values->find(name); found != values->end()) return found->second;
+    for (size_t depth = visible_.size(); depth-- > 0;) {
+      if (const auto found = visible_[depth].find(name); found != visible_[depth].end()) return found->second;
     }
     return ValueId::None;
   }
@@ -186,16 +207,23 @@ class Reader {
     graph_.set_type(value, graph_.interner.type(Type::of(read.tensor)));
     const auto trained = trained_.find(graph_[value].name);
     const bool is_opaque = read.tensor.dtype == DType::Unknown || (trained != trained_.end() && trained->second);
-    graph_.set_constant(value, read.tensor, is_opaque ? Value::Storage::None : proto.is_sparse ? Value::Storage::Sparse : Value::Storage::Dense);
+    graph_.set_constant(value, read.tensor,
+                        is_opaque         ? Value::Storage::None
+                        : proto.is_sparse ? Value::Storage::Sparse
+                                          : Value::Storage::Dense);
   }
 
   // False if it stays an op, as when its value is an attribute of its function.
   bool read_constant_node(const ParsedNode& node, std::string_view bytes, ValueId value) {
-    if (node.op != "Constant" || !is_standard(node.domain) || node.outputs.size() != 1 || node.attributes.size() != 1) return false;
+    if (node.op != "Constant" || !is_standard(node.domain) || node.outputs.size() != 1 || node.attributes.size() != 1) {
+      return false;
+    }
     for (const bool is_sparse : {false, true}) {
-      const std::string_view proto = bytes_of(node.attributes[0], is_sparse ? AttributeFields::kSparseTensor : AttributeFields::kT);
+      const std::string_view proto =
+          bytes_of(node.attributes[0], is_sparse ? AttributeFields::kSparseTensor : AttributeFields::kT);
       if (proto.empty()) continue;
-      set_constant(value, (is_sparse ? read_sparse_tensor : read_tensor)(proto, source_.side_files), {.tensor = proto, .node = bytes, .is_sparse = is_sparse});
+      set_constant(value, (is_sparse ? read_sparse_tensor : read_tensor)(proto, source_.side_files),
+                   {.tensor = proto, .node = bytes, .is_sparse = is_sparse});
       return true;
     }
     const Datum held = attributes_.read(node.attributes[0], false).value;
@@ -205,7 +233,9 @@ class Reader {
     const DType dtype = items[0].is(Datum::Kind::Float) ? DType::F32 : DType::I64;
     const Tensor tensor = with_number_type(dtype, [&]<typename Number>(Number) {
       std::vector<Number> numbers;
-      for (const Datum& item : items) numbers.push_back(is_float(dtype) ? static_cast<Number>(item.real) : static_cast<Number>(item.integer));
+      for (const Datum& item : items) {
+        numbers.push_back(is_float(dtype) ? static_cast<Number>(item.real) : static_cast<Number>(item.integer));
+      }
       return tensor_of(dtype, shape, numbers);
     });
     set_constant(value, {.tensor = tensor}, {.node = bytes});
@@ -217,16 +247,21 @@ class Reader {
     return source_.boundaries.size() - 1;
   }
   bool in_function() const { return graph_[scope_].kind == Scope::Kind::Function; }
-  std::string_view boundary_name(std::string_view info) const { return in_function() ? info : bytes_of(info, ValueInfoFields::kName); }
+  std::string_view boundary_name(std::string_view info) const {
+    return in_function() ? info : bytes_of(info, ValueInfoFields::kName);
+  }
 
   void state_type(ValueId value, std::string_view info) {
-    if (!graph_[value].is_constant()) graph_.set_type(value, graph_.interner.type(read_type(info, graph_.interner.symbols)));
+    if (!graph_[value].is_constant()) {
+      graph_.set_type(value, graph_.interner.type(read_type(info, graph_.interner.symbols)));
+    }
   }
 
   void read_input(std::string_view info) {
     const std::string_view name = boundary_name(info);
     const auto initialized = visible_.back().find(name);
-    const bool has_default = initialized != visible_.back().end() && graph_[initialized->second].producer == NodeId::None;
+    const bool has_default =
+        initialized != visible_.back().end() && graph_[initialized->second].producer == NodeId::None;
     const ValueId value = has_default ? initialized->second : declare(name);
     if (has_default && source_.ir_version < kFirstIrWithDefaults) {
       stored(value).info = info;
@@ -243,20 +278,26 @@ class Reader {
     std::vector<Attribute> attributes;
     const bool outer_saw_external_data = std::exchange(attributes_.saw_external_data, false);
     for (const std::string_view proto : parsed.attributes) {
-      if (attributes.emplace_back(attributes_.read(proto, is_standard(parsed.domain))).value.is_none()) attributes.pop_back();
+      if (attributes.emplace_back(attributes_.read(proto, is_standard(parsed.domain))).value.is_none()) {
+        attributes.pop_back();
+      }
     }
     const Node node{.op = op_id(parsed.domain, parsed.op, parsed.overload),
                     .attributes = graph_.interner.attributes(attributes),
                     .results = {first_result, static_cast<uint32_t>(parsed.outputs.size())},
                     .scope = scope_,
                     .origin = static_cast<Origin>(source_.nodes.size())};
-    if (node.op == OpId::Input || node.op == OpId::Output || parsed.op.empty()) throw FormatError(fmt::format("the node {} has the op {}", quote(parsed.name), quote(parsed.op)));
-    const bool is_copyable = !std::exchange(attributes_.saw_external_data, outer_saw_external_data) && graph_.interner.scopes_in(node.attributes).empty();
+    if (node.op == OpId::Input || node.op == OpId::Output || parsed.op.empty()) {
+      throw FormatError(fmt::format("the node {} has the op {}", quote(parsed.name), quote(parsed.op)));
+    }
+    const bool is_copyable = !std::exchange(attributes_.saw_external_data, outer_saw_external_data) &&
+                             graph_.interner.scopes_in(node.attributes).empty();
     source_.nodes.push_back({bytes, is_copyable ? std::optional(node.attributes) : std::nullopt});
     absl::InlinedVector<ValueId, 4> operands;
     for (const std::string_view name : parsed.inputs) {
       if (operands.emplace_back(name.empty() ? ValueId::None : find(name)) != ValueId::None || name.empty()) continue;
-      throw FormatError(fmt::format("the {} node {} reads {}, which nothing defines", printable(parsed.op), quote(parsed.name), quote(name)));
+      throw FormatError(fmt::format("the {} node {} reads {}, which nothing defines", printable(parsed.op),
+                                    quote(parsed.name), quote(name)));
     }
     const NodeId id = graph_.add_node(node, {operands.data(), operands.size()});
     if (!parsed.name.empty()) graph_.set_node_name(id, parsed.name);
@@ -264,13 +305,17 @@ class Reader {
 
   // What refers to a value by name keeps that name alive.
   void keep(std::string_view name) {
-    if (const auto found = visible_.back().find(name); found != visible_.back().end()) graph_.add_boundary(Role::Keep, scope_, found->second);
+    if (const auto found = visible_.back().find(name); found != visible_.back().end()) {
+      graph_.add_boundary(Role::Keep, scope_, found->second);
+    }
   }
 
   void read_body(ScopeId scope, const Body& body) {
     const ScopeId outer = std::exchange(scope_, scope);
     visible_.emplace_back().reserve(body.nodes.size() + body.initializers.size());
-    if (scope == ScopeId{}) graph_.reserve(2 * body.nodes.size(), 2 * (body.nodes.size() + body.initializers.size()), 4 * body.nodes.size());
+    if (scope == ScopeId{}) {
+      graph_.reserve(2 * body.nodes.size(), 2 * (body.nodes.size() + body.initializers.size()), 4 * body.nodes.size());
+    }
     for (const bool is_sparse : {false, true}) {
       for (const std::string_view proto : is_sparse ? body.sparse_initializers : body.initializers) {
         const ReadTensor read = (is_sparse ? read_sparse_tensor : read_tensor)(proto, source_.side_files);
@@ -296,15 +341,20 @@ class Reader {
 
     for (const std::string_view info : body.outputs) {
       const ValueId value = find(boundary_name(info));
-      if (value == ValueId::None) throw FormatError(fmt::format("nothing defines the output {}", quote(boundary_name(info))));
+      if (value == ValueId::None) {
+        throw FormatError(fmt::format("nothing defines the output {}", quote(boundary_name(info))));
+      }
       const NodeId producer = graph_[value].producer;
-      const bool is_computed = producer != NodeId::None && graph_[producer].role == Role::Compute && graph_[value].scope == scope;
+      const bool is_computed =
+          producer != NodeId::None && graph_[producer].role == Role::Compute && graph_[value].scope == scope;
       if (is_computed && !in_function() && !bytes_of(info, ValueInfoFields::kType).empty()) state_type(value, info);
       graph_.add_boundary(Role::Output, scope, value, add_boundary(info));
     }
     for (const std::string_view annotation : body.annotations) {
       keep(bytes_of(annotation, AnnotationFields::kTensorName));
-      for (const std::string_view entry : all_of(annotation, AnnotationFields::kQuantParameterTensorNames)) keep(bytes_of(entry, EntryFields::kValue));
+      for (const std::string_view entry : all_of(annotation, AnnotationFields::kQuantParameterTensorNames)) {
+        keep(bytes_of(entry, EntryFields::kValue));
+      }
     }
     if (scope == ScopeId{}) {
       for (const auto& [name, is_written] : std::exchange(trained_, {})) keep(name);
@@ -318,7 +368,7 @@ class Reader {
   const Type* unknown_;
   AttributeReader attributes_;
   ScopeId scope_{};
-  std::vector<Values> visible_;  // of the graph in hand and those around it
+  std::vector<Values> visible_;               // of the graph in hand and those around it
   std::map<std::string_view, bool> trained_;  // whether each is written too
 };
 

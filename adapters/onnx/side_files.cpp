@@ -25,20 +25,29 @@ const InputFile* SideFiles::open(std::string_view location) {
   if (const auto known = files_.find(location); known != files_.end()) return known->second.get();
   const fs::path path = path_of(location);
   // A download cache links both the model and its weights into one store.
-  const bool is_inside = !location.empty() && location.find('\0') == std::string_view::npos && fs::path(location).is_relative() &&
-                         lies_in(fs::path(location).lexically_normal(), "") &&
-                         (lies_in(real_path(path), folder_of(model_)) || real_path(path).parent_path() == real_path(model_).parent_path());
-  if (!is_inside) throw Undefined(fmt::format("its data is in {}, which lies outside the model's folder", quote(location)));
+  const bool is_inside =
+      !location.empty() && location.find('\0') == std::string_view::npos && fs::path(location).is_relative() &&
+      lies_in(fs::path(location).lexically_normal(), "") &&
+      (lies_in(real_path(path), folder_of(model_)) || real_path(path).parent_path() == real_path(model_).parent_path());
+  if (!is_inside) {
+    throw Undefined(fmt::format("its data is in {}, which lies outside the model's folder", quote(location)));
+  }
   std::error_code ignored;
-  if (exists(path, ignored) && !is_regular_file(path, ignored)) throw Undefined(fmt::format("its data is in {}, which is no plain file", quote(location)));
-  return files_.emplace(location, exists(path, ignored) ? std::make_unique<InputFile>(path) : nullptr).first->second.get();
+  if (exists(path, ignored) && !is_regular_file(path, ignored)) {
+    throw Undefined(fmt::format("its data is in {}, which is no plain file", quote(location)));
+  }
+  return files_.emplace(location, exists(path, ignored) ? std::make_unique<InputFile>(path) : nullptr)
+      .first->second.get();
 }
 
-Tensor SideFiles::tensor(DType dtype, const Shape& shape, std::string_view location, uint64_t offset, std::optional<uint64_t> length) {
+Tensor SideFiles::tensor(DType dtype, const Shape& shape, std::string_view location, uint64_t offset,
+                         std::optional<uint64_t> length) {
   const InputFile* file = open(location);
   const uint64_t size = bits(dtype) == 0 ? length.value_or(0) : byte_count(dtype, element_count(shape));
   // Some writers state a length of 0 for "as much as it needs".
-  if (length.value_or(0) != 0 && *length != size) throw Undefined(fmt::format("it needs {} bytes, but its external data has {}", size, *length));
+  if (length.value_or(0) != 0 && *length != size) {
+    throw Undefined(fmt::format("it needs {} bytes, but its external data has {}", size, *length));
+  }
   if (file == nullptr) {
     return Tensor::deferred(dtype, shape, [path = path_of(location)]() -> std::string {
       throw Error(fmt::format("the model's weights are in {}, which is missing", printable(path.string())));
@@ -60,7 +69,7 @@ const InputFile& SideFiles::holder_of(std::string_view bytes, const InputFile& m
   for (const auto& [location, file] : files_) {
     if (file != nullptr && file->holds(bytes)) return *file;
   }
-  return model;
+  return model;  // NOLINT(bugprone-return-const-ref-from-parameter): a file is never a temporary
 }
 
 bool SideFiles::copy_beside(OutputFiles& out) const {
@@ -69,7 +78,9 @@ bool SideFiles::copy_beside(OutputFiles& out) const {
   for (const auto& [location, file] : files_) {
     const fs::path target = out.path().parent_path() / location;
     std::error_code ignored;
-    if (file == nullptr || !is_directory(folder_of(target), ignored) || real_path(target) == real_path(out.path())) return false;
+    if (file == nullptr || !is_directory(folder_of(target), ignored) || real_path(target) == real_path(out.path())) {
+      return false;
+    }
     if (!exists(symlink_status(target, ignored))) {
       copies.emplace_back(target, file.get());
     } else if (!is_regular_file(symlink_status(target, ignored)) || InputFile(target).bytes() != file->bytes()) {
@@ -83,7 +94,9 @@ bool SideFiles::copy_beside(OutputFiles& out) const {
 DataFile::DataFile(const fs::path& output, const SideFiles& inputs) : path_(output.string() + ".data") {
   const std::vector<fs::path> taken = inputs.paths();
   const auto is_it = [&](const fs::path& other) { return real_path(other) == real_path(path_); };
-  for (int number = 2; std::ranges::any_of(taken, is_it); ++number) path_ = fmt::format("{}.{}.data", output.string(), number);
+  for (int number = 2; std::ranges::any_of(taken, is_it); ++number) {
+    path_ = fmt::format("{}.{}.data", output.string(), number);
+  }
 }
 
 uint64_t DataFile::add(const Tensor& tensor) {

@@ -17,7 +17,8 @@ class SideFiles {
 
   // Throws Undefined for a place outside the model's folder or past the file's end. A missing file is an Error only
   // when the bytes are asked for.
-  Tensor tensor(DType dtype, const Shape& shape, std::string_view location, uint64_t offset, std::optional<uint64_t> length);
+  Tensor tensor(DType dtype, const Shape& shape, std::string_view location, uint64_t offset,
+                std::optional<uint64_t> length);
 
   bool empty() const { return files_.empty(); }
   std::vector<std::filesystem::path> paths() const;

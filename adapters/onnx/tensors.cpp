@@ -42,7 +42,8 @@ std::string from_varints(std::span<const Field> fields, DType dtype, int64_t cou
   if (8 % bits(dtype) != 0 && bits(dtype) < 8) {  // these come one to a varint, though they are packed across bytes
     std::string packed(byte_count(dtype, std::ssize(numbers)), '\0');
     for (size_t bit = 0; bit < numbers.size() * bits(dtype); ++bit) {
-      packed[bit / 8] = static_cast<char>(packed[bit / 8] | (numbers[bit / bits(dtype)] >> bit % bits(dtype) & 1) << bit % 8);
+      packed[bit / 8] =
+          static_cast<char>(packed[bit / 8] | (numbers[bit / bits(dtype)] >> bit % bits(dtype) & 1) << bit % 8);
     }
     bytes = packed;
   }
@@ -63,8 +64,11 @@ Tensor from_typed_fields(std::string_view proto, DType dtype, const Shape& shape
   }
   std::string joined;
   const bool is_in_place = fields.size() == 1 && number != F::kStringData;
-  for (const Field& field : is_in_place ? std::span<Field>() : fields) joined += number == F::kStringData ? field.whole : field.fixed_bytes();
-  const Tensor tensor = is_in_place ? Tensor::viewing(dtype, shape, fields[0].fixed_bytes()) : Tensor::owning(dtype, shape, std::move(joined));
+  for (const Field& field : is_in_place ? std::span<Field>() : fields) {
+    joined += number == F::kStringData ? field.whole : field.fixed_bytes();
+  }
+  const Tensor tensor = is_in_place ? Tensor::viewing(dtype, shape, fields[0].fixed_bytes())
+                                    : Tensor::owning(dtype, shape, std::move(joined));
   if (number != F::kStringData) require_size(tensor.byte_size(), byte_count(dtype, count));
   return tensor;
 }
@@ -72,12 +76,16 @@ Tensor from_typed_fields(std::string_view proto, DType dtype, const Shape& shape
 Tensor from_side_file(std::string_view proto, DType dtype, const Shape& shape, SideFiles& side_files) {
   std::map<std::string_view, std::string_view> entries;
   for (const Field& field : Fields(proto)) {
-    if (field.number == F::kExternalData) entries[bytes_of(field.bytes(), EntryFields::kKey)] = bytes_of(field.bytes(), EntryFields::kValue);
+    if (field.number == F::kExternalData) {
+      entries[bytes_of(field.bytes(), EntryFields::kKey)] = bytes_of(field.bytes(), EntryFields::kValue);
+    }
   }
   const auto number = [&](std::string_view key) {
     uint64_t value = 0;
     if (!entries.contains(key)) return std::optional<uint64_t>();
-    if (!absl::SimpleAtoi(std::string(entries[key]), &value)) throw Undefined(fmt::format("its external {} is {}", key, quote(entries[key])));
+    if (!absl::SimpleAtoi(std::string(entries[key]), &value)) {
+      throw Undefined(fmt::format("its external {} is {}", key, quote(entries[key])));
+    }
     return std::optional(value);
   };
   return side_files.tensor(dtype, shape, entries["location"], number("offset").value_or(0), number("length"));
@@ -94,7 +102,8 @@ Shape dimensions_in(std::string_view proto, uint32_t number) {
 
 // People give these to dimensions that have nothing to do with each other.
 bool is_placeholder(std::string_view name) {
-  constexpr auto kPlaceholders = std::to_array<std::string_view>({"", "?", "*", "-1", "None", "none", "unk", "unknown", "dynamic", "Dynamic"});
+  constexpr auto kPlaceholders =
+      std::to_array<std::string_view>({"", "?", "*", "-1", "None", "none", "unk", "unknown", "dynamic", "Dynamic"});
   return std::ranges::find(kPlaceholders, name) != kPlaceholders.end();
 }
 
@@ -120,7 +129,9 @@ Type tensor_type(std::string_view proto, const auto& symbol) {
 
 Type type_in(std::string_view info, const auto& symbol) {
   for (const Field& field : Fields(bytes_of(info, ValueInfoFields::kType))) {
-    if (field.number == TypeFields::kTensorType || field.number == TypeFields::kSparseTensorType) return tensor_type(field.bytes(), symbol);
+    if (field.number == TypeFields::kTensorType || field.number == TypeFields::kSparseTensorType) {
+      return tensor_type(field.bytes(), symbol);
+    }
     if (field.number != TypeFields::kDenotation) return {DType::Variant};
   }
   return {};
@@ -128,7 +139,9 @@ Type type_in(std::string_view info, const auto& symbol) {
 
 }  // namespace
 
-DType dtype_of(int64_t code) { return code >= 0 && code < std::ssize(kElementTypes) ? kElementTypes[code] : DType::Unknown; }
+DType dtype_of(int64_t code) {
+  return code >= 0 && code < std::ssize(kElementTypes) ? kElementTypes[code] : DType::Unknown;
+}
 
 int64_t code_of(DType dtype) {
   const auto* found = std::ranges::find(kElementTypes, dtype);
@@ -173,7 +186,9 @@ ReadTensor read_sparse_tensor(std::string_view proto, SideFiles& side_files) {
     const size_t width = bits(values.dtype) / 8;
     const std::vector<int64_t> coordinates = elements<int64_t>(places);
     const size_t rank = places.rank() == 2 ? shape.size() : 1;
-    if (width == 0 || count > limits::kConstantElements || coordinates.size() != rank * values.size()) throw Undefined("a sparse tensor cannot be made dense");
+    if (width == 0 || count > limits::kConstantElements || coordinates.size() != rank * values.size()) {
+      throw Undefined("a sparse tensor cannot be made dense");
+    }
     std::string dense(count * width, '\0');
     const Bytes stored = values.bytes();
     for (int64_t i = 0; i < values.size(); ++i) {
@@ -190,11 +205,14 @@ ReadTensor read_sparse_tensor(std::string_view proto, SideFiles& side_files) {
 bool TensorWriter::moves(const Tensor& tensor, std::string_view old, bool was_external) const {
   // Shape inference reads small tensors, and only inside the model.
   constexpr size_t kLarge = 1024;
-  return was_external || (bits(tensor.dtype) > 0 && tensor.byte_size() >= kLarge && (outside_ == Outside::AllThatIsLarge || (old.empty() && !source_.side_files.empty())));
+  return was_external || (bits(tensor.dtype) > 0 && tensor.byte_size() >= kLarge &&
+                          (outside_ == Outside::AllThatIsLarge || (old.empty() && !source_.side_files.empty())));
 }
 
 Message TensorWriter::write(std::string_view name, const Tensor& tensor, std::string_view old, bool was_external) {
-  if (tensor.quantization) throw FormatError(fmt::format("the constant {} is quantized, which ONNX states with ops", quote(name)));
+  if (tensor.quantization) {
+    throw FormatError(fmt::format("the constant {} is quantized, which ONNX states with ops", quote(name)));
+  }
   const bool is_external = moves(tensor, old, was_external);
   Message message;
   if (!is_external && !old.empty()) return message.copy(old, {F::kName}).bytes(F::kName, name);
@@ -202,7 +220,8 @@ Message TensorWriter::write(std::string_view name, const Tensor& tensor, std::st
     for (const int64_t extent : tensor.shape) message.integer(F::kDims, extent);
     message.integer(F::kDataType, code_of(tensor.dtype));
   }
-  message.copy(old, {F::kName, F::kRawData, typed_field(tensor.dtype), F::kExternalData, F::kDataLocation}).bytes(F::kName, name);
+  message.copy(old, {F::kName, F::kRawData, typed_field(tensor.dtype), F::kExternalData, F::kDataLocation})
+      .bytes(F::kName, name);
   if (tensor.dtype == DType::String) return message.raw(tensor.bytes().view);
   if (!is_external || tensor.size() == 0) return message.bytes(F::kRawData, tensor);
   const auto entry = [&](std::string_view key, std::string_view value) {
@@ -222,7 +241,9 @@ bool is_true_of(std::string_view info, const Type& type, const Symbols& symbols)
   const Type stated = type_in(info, [](std::string_view) { return kAnyExtent; });
   if (!merged(stated, type)) return false;
   for (size_t axis = 0; axis < std::min(stated.shape.size(), type.shape.size()); ++axis) {
-    if (stated.shape[axis] >= 0 && is_symbol(type.shape[axis]) && !symbols.given_name(type.shape[axis]).empty()) return false;
+    if (stated.shape[axis] >= 0 && is_symbol(type.shape[axis]) && !symbols.given_name(type.shape[axis]).empty()) {
+      return false;
+    }
   }
   return true;
 }
@@ -230,12 +251,16 @@ bool is_true_of(std::string_view info, const Type& type, const Symbols& symbols)
 Message write_info(std::string_view name, std::string_view old, const Type* type, const Symbols& symbols) {
   Message info;
   info.bytes(ValueInfoFields::kName, name);
-  if (type == nullptr || type->dtype == DType::Unknown || type->dtype == DType::Variant) return info.copy(old, {ValueInfoFields::kName});
+  if (type == nullptr || type->dtype == DType::Unknown || type->dtype == DType::Variant) {
+    return info.copy(old, {ValueInfoFields::kName});
+  }
   Message shape;
   for (const int64_t extent : type->shape) {
     Message dimension;
     if (extent >= 0) dimension.integer(DimensionFields::kDimValue, extent);
-    if (is_symbol(extent) && !symbols.given_name(extent).empty()) dimension.bytes(DimensionFields::kDimParam, symbols.given_name(extent));
+    if (is_symbol(extent) && !symbols.given_name(extent).empty()) {
+      dimension.bytes(DimensionFields::kDimParam, symbols.given_name(extent));
+    }
     shape.message(ShapeFields::kDim, dimension);
   }
   Message tensor;

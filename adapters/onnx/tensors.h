@@ -21,7 +21,8 @@ ReadTensor read_sparse_tensor(std::string_view proto, SideFiles& side_files);
 class TensorWriter {
  public:
   enum class Outside : uint8_t { WhatWasOutside, AllThatIsLarge };
-  TensorWriter(const Source& source, DataFile& data, Outside outside) : source_(source), data_(data), outside_(outside) {}
+  TensorWriter(const Source& source, DataFile& data, Outside outside)
+      : source_(source), data_(data), outside_(outside) {}
 
   // `old` is the message that it was read from, if any. `moves` tells whether its bytes go to the data file.
   bool moves(const Tensor& tensor, std::string_view old, bool was_external) const;

@@ -34,7 +34,12 @@ struct OpName {
 class Writer {
  public:
   Writer(const Source& source, const Graph& graph, const Naming& names, TensorWriter tensors)
-      : source_(source), graph_(graph), symbols_(graph.interner.symbols), names_(names), tensors_(tensors), ir_version_(source.ir_version) {
+      : source_(source),
+        graph_(graph),
+        symbols_(graph.interner.symbols),
+        names_(names),
+        tensors_(tensors),
+        ir_version_(source.ir_version) {
     const int opset = graph[ScopeId{}].opset;
     if (opset != source.opset) ir_version_ = std::max<int64_t>(ir_version_, kLowestIrVersions.at(opset));
   }
@@ -65,11 +70,15 @@ class Writer {
       const std::string_view domain = bytes_of(field.bytes(), F::kDomain);
       needed.erase(is_standard(domain) ? "" : domain);
       if (!is_standard(domain)) message.raw(field.whole);
-      if (is_standard(domain)) message.message(number, Message().copy(field.bytes(), {F::kVersion}).integer(F::kVersion, graph_[scope].opset));
+      if (is_standard(domain)) {
+        message.message(number, Message().copy(field.bytes(), {F::kVersion}).integer(F::kVersion, graph_[scope].opset));
+      }
     }
     const auto of_model = imports_of(source_.file.bytes(), ModelFields::kOpsetImport);
     for (const std::string_view domain : needed) {
-      const int64_t version = domain.empty() ? graph_[scope].opset : of_model.contains(domain) ? of_model.at(domain) : 1;
+      const int64_t version = domain.empty()              ? graph_[scope].opset
+                              : of_model.contains(domain) ? of_model.at(domain)
+                                                          : 1;
       message.message(number, Message().bytes(F::kDomain, domain).integer(F::kVersion, version));
     }
   }
@@ -78,8 +87,12 @@ class Writer {
     static const StoredValue kNew;
     return graph_[value].origin == kNoOrigin ? kNew : source_.values[graph_[value].origin];
   }
-  std::string_view old_scope(ScopeId scope) const { return graph_[scope].origin == kNoOrigin ? "" : source_.scopes[graph_[scope].origin]; }
-  bool holds_data(ValueId value) const { return graph_[value].producer == NodeId::None || graph_[value].storage == Value::Storage::Default; }
+  std::string_view old_scope(ScopeId scope) const {
+    return graph_[scope].origin == kNoOrigin ? "" : source_.scopes[graph_[scope].origin];
+  }
+  bool holds_data(ValueId value) const {
+    return graph_[value].producer == NodeId::None || graph_[value].storage == Value::Storage::Default;
+  }
 
   Message node(NodeId id) {
     using F = NodeFields;
@@ -89,7 +102,9 @@ class Writer {
     for (const ValueId result : node.results) message.bytes(F::kOutput, names_[result]);
     if (!names_[id].empty()) message.bytes(F::kName, names_[id]);
     for (const ScopeId called : graph_.function_of(node.op)) {
-      if (graph_[called].erased) throw FormatError(describe(graph_, id) + " calls a function that went with its last earlier call");
+      if (graph_[called].erased) {
+        throw FormatError(describe(graph_, id) + " calls a function that went with its last earlier call");
+      }
     }
     if (node.origin == kNoOrigin) {
       const OpName op(graph_.op_name(id));
@@ -107,7 +122,8 @@ class Writer {
         Message written = write_attribute(attribute, tensors_, [&](ScopeId scope) { return graph(scope); });
         message.message(F::kAttribute, written.append(notes_on(node, attribute.name)));
       } catch (const Undefined& cause) {
-        throw FormatError(fmt::format("{} has {}={}: {}", describe(graph_, id), printable(attribute.name), notation(graph_, attribute.value), cause.what()));
+        throw FormatError(fmt::format("{} has {}={}: {}", describe(graph_, id), printable(attribute.name),
+                                      notation(graph_, attribute.value), cause.what()));
       }
     }
     return message;
@@ -130,8 +146,12 @@ class Writer {
     using F = SparseTensorFields;
     const StoredValue& old = stored(value);
     if (!old.is_sparse) return tensors_.write(name, graph_.constant(value), old.tensor, old.is_external);
-    if (old.is_external) throw FormatError(fmt::format("the sparse tensor {} has external data, which cannot be carried over", quote(name)));
-    const Message values = Message().copy(bytes_of(old.tensor, F::kValues), {TensorFields::kName}).bytes(TensorFields::kName, name);
+    if (old.is_external) {
+      throw FormatError(
+          fmt::format("the sparse tensor {} has external data, which cannot be carried over", quote(name)));
+    }
+    const Message values =
+        Message().copy(bytes_of(old.tensor, F::kValues), {TensorFields::kName}).bytes(TensorFields::kName, name);
     return Message().message(F::kValues, values).copy(old.tensor, {F::kValues});
   }
 
@@ -141,14 +161,21 @@ class Writer {
     Message message;
     message.bytes(F::kOutput, names_[value]);
     // Its name may clash once its graph has been inlined, and nothing refers to it.
-    if (const std::string_view name = bytes_of(old.node, F::kName); !name.empty() && index_of(value) < source_.values.size()) message.bytes(F::kName, name);
-    if (!old.node.empty() && !tensors_.moves(graph_.constant(value), old.tensor, old.is_external)) return message.copy(old.node, {F::kOutput, F::kName});
+    if (const std::string_view name = bytes_of(old.node, F::kName);
+        !name.empty() && index_of(value) < source_.values.size()) {
+      message.bytes(F::kName, name);
+    }
+    if (!old.node.empty() && !tensors_.moves(graph_.constant(value), old.tensor, old.is_external)) {
+      return message.copy(old.node, {F::kOutput, F::kName});
+    }
     if (old.node.empty()) message.bytes(F::kOpType, "Constant");
     new_domains_.insert("");
     Message attribute;
     attribute.bytes(AttributeFields::kName, old.is_sparse ? "sparse_value" : "value");
-    attribute.message(old.is_sparse ? AttributeFields::kSparseTensor : AttributeFields::kT, tensor(value, names_[value]));
-    attribute.integer(AttributeFields::kType, static_cast<int64_t>(old.is_sparse ? AttributeKind::SparseTensor : AttributeKind::Tensor));
+    attribute.message(old.is_sparse ? AttributeFields::kSparseTensor : AttributeFields::kT,
+                      tensor(value, names_[value]));
+    attribute.integer(AttributeFields::kType,
+                      static_cast<int64_t>(old.is_sparse ? AttributeKind::SparseTensor : AttributeKind::Tensor));
     return message.copy(old.node, {F::kOutput, F::kName, F::kAttribute}).message(F::kAttribute, attribute);
   }
 
@@ -173,8 +200,10 @@ class Writer {
     for (const ValueId id : names_.values_of(scope)) {
       const Value& value = graph_[id];
       const std::string_view old = stored(id).is_listed ? "" : stored(id).info;
-      const bool is_opaque = value.producer != NodeId::None && graph_[value.producer].origin == kNoOrigin && value.boundary_uses == 0 &&
-                             value.type->dtype != DType::Unknown && value.type->dtype != DType::Variant && !OpName(graph_.op_name(value.producer)).domain.empty();
+      const bool is_opaque = value.producer != NodeId::None && graph_[value.producer].origin == kNoOrigin &&
+                             value.boundary_uses == 0 && value.type->dtype != DType::Unknown &&
+                             value.type->dtype != DType::Variant &&
+                             !OpName(graph_.op_name(value.producer)).domain.empty();
       if (names_[id].empty() || (old.empty() && !is_opaque)) continue;
       const bool holds = !old.empty() && !value.retyped && is_true_of(old, *value.type, symbols_);
       message.message(number, write_info(names_[id], old, holds ? nullptr : value.type, symbols_));
@@ -188,10 +217,12 @@ class Writer {
     // Callers see an entry's declarations, so those change only where a rule changed them.
     const bool is_entry = graph_[graph_[node].scope].kind == Scope::Kind::Entry;
     const bool is_original = index_of(node) < source_.node_count;
-    const bool holds = !old.empty() && !value.retyped && ((is_entry && is_original) || is_true_of(old, *value.type, symbols_));
+    const bool holds =
+        !old.empty() && !value.retyped && ((is_entry && is_original) || is_true_of(old, *value.type, symbols_));
     const bool is_stated = value.type->dtype != DType::Unknown && value.type->dtype != DType::Variant;
     if (is_entry && old.empty() && !is_stated && stored(id).info.empty()) {
-      throw FormatError(fmt::format("the type of {} is not known; state it, as in `t: f32[1, 8] = ...`", describe(graph_, node)));
+      throw FormatError(
+          fmt::format("the type of {} is not known; state it, as in `t: f32[1, 8] = ...`", describe(graph_, node)));
     }
     return write_info(names_[id], old.empty() ? stored(id).info : old, holds ? nullptr : value.type, symbols_);
   }
@@ -201,13 +232,17 @@ class Writer {
     Message message;
     add_nodes(message, F::kNode, scope);
     if (graph_[scope].origin == kNoOrigin) message.bytes(F::kName, fmt::format("graph{}", index_of(scope)));
-    message.copy(old_scope(scope), {F::kNode, F::kInitializer, F::kSparseInitializer, F::kInput, F::kOutput, F::kValueInfo});
+    message.copy(old_scope(scope),
+                 {F::kNode, F::kInitializer, F::kSparseInitializer, F::kInput, F::kOutput, F::kValueInfo});
     Message listed;
     for (const ValueId value : names_.values_of(scope)) {
       if (!holds_data(value) || is_constant_node(value)) continue;
       const StoredValue& old = stored(value);
       message.message(old.is_sparse ? F::kSparseInitializer : F::kInitializer, tensor(value, names_[value]));
-      if (ir_version_ < kFirstIrWithDefaults) listed.message(F::kInput, write_info(names_[value], old.info, old.is_listed ? nullptr : graph_[value].type, symbols_));
+      if (ir_version_ < kFirstIrWithDefaults) {
+        listed.message(F::kInput,
+                       write_info(names_[value], old.info, old.is_listed ? nullptr : graph_[value].type, symbols_));
+      }
     }
     for (const NodeId input : graph_[scope].inputs) message.message(F::kInput, boundary(input));
     message.append(listed);
@@ -244,7 +279,8 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
   const auto imports = imports_of(source.file.bytes(), ModelFields::kOpsetImport);
   refuse_foreign_ops(graph, "ONNX", [&](NodeId node) {
     const std::string_view domain = OpName(graph.op_name(node)).domain;
-    return graph[node].origin == kNoOrigin && !imports.contains(domain) && std::ranges::count(standard_library().dialects, domain) > 0;
+    return graph[node].origin == kNoOrigin && !imports.contains(domain) &&
+           std::ranges::count(standard_library().dialects, domain) > 0;
   });
   const Naming names(graph);
   for (const auto outside : {TensorWriter::Outside::WhatWasOutside, TensorWriter::Outside::AllThatIsLarge}) {
@@ -258,7 +294,8 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
     if (data.size() == 0) return;
     OutputFile& file = out.add(data.path());
     data.write(file, into(file));
-    notes.push_back(fmt::format("the weights are in {}, which must stay beside the model", printable(data.path().string())));
+    notes.push_back(
+        fmt::format("the weights are in {}, which must stay beside the model", printable(data.path().string())));
     return;
   }
   throw FormatError("even without its weights, the model is over 2 GiB");

@@ -49,12 +49,14 @@ std::string_view Field::fixed_bytes() const {
 void Field::append_integers(std::vector<int64_t>& integers) const {
   if (wire != Wire::Delimited) return integers.push_back(integer());
   CodedInputStream stream(unsigned_bytes(payload), static_cast<int>(payload.size()));
-  for (uint64_t value = 0; stream.CurrentPosition() < std::ssize(payload); integers.push_back(static_cast<int64_t>(value))) {
+  for (uint64_t value = 0; stream.CurrentPosition() < std::ssize(payload);
+       integers.push_back(static_cast<int64_t>(value))) {
     if (!stream.ReadVarint64(&value)) throw Damage(whole.data(), "a list of numbers is cut short");
   }
 }
 
-Fields::Fields(std::string_view message) : message_(message), stream_(unsigned_bytes(message), static_cast<int>(message.size())) {}
+Fields::Fields(std::string_view message)
+    : message_(message), stream_(unsigned_bytes(message), static_cast<int>(message.size())) {}
 
 void Fields::advance() {
   const size_t start = stream_.CurrentPosition();
@@ -68,7 +70,10 @@ void Fields::advance() {
     throw Damage(&message_[start], "no field starts there");
   }
   const bool is_whole = !has_varint || stream_.ReadVarint64(&field_.varint);
-  const uint64_t size = field_.wire == Wire::Delimited ? field_.varint : has_varint ? 0 : field_.wire == Wire::Fixed32 ? 4 : 8;
+  const uint64_t size = field_.wire == Wire::Delimited ? field_.varint
+                        : has_varint                   ? 0
+                        : field_.wire == Wire::Fixed32 ? 4
+                                                       : 8;
   const size_t position = stream_.CurrentPosition();
   if (!is_whole || size > message_.size() - position) {
     throw Damage(&message_[start], fmt::format("field {} runs past the end of what holds it", field_.number));

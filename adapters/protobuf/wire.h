@@ -47,7 +47,7 @@ class Fields {
   struct Iterator {
     Fields* fields;
     const Field& operator*() const { return fields->field_; }
-    void operator++() { fields->advance(); }
+    void operator++() const { fields->advance(); }
     bool operator==(std::default_sentinel_t) const { return fields->field_.number == 0; }
   };
   Iterator begin() {

@@ -17,7 +17,8 @@ class TfliteAdapter final : public Adapter {
     TableWriter writer({});
     const std::array<Ref, 1> one_empty_table = {writer.table(Fields())};
     const Ref list = writer.tables(one_empty_table);
-    const Ref root = writer.table(Fields().set(kModel["version"], kVersion).link(kModel["subgraphs"], list).link(kModel["buffers"], list));
+    const Ref root = writer.table(
+        Fields().set(kModel["version"], kVersion).link(kModel["subgraphs"], list).link(kModel["buffers"], list));
     const std::span<char> bytes = writer.finish(root, kIdentifier.data());
     return {bytes.begin(), bytes.end()};
   }

@@ -87,7 +87,8 @@ const Module& Library::load_file(std::string_view path) {
 }
 
 const Module* Library::load_if_standard(std::string_view name) {
-  const bool exists = std::ranges::any_of(standard_.files, [&](const auto& f) { return f.dialect == dialect_ && f.name == name; });
+  const bool exists =
+      std::ranges::any_of(standard_.files, [&](const auto& f) { return f.dialect == dialect_ && f.name == name; });
   return exists ? &load_standard(dialect_, name, std::nullopt) : nullptr;
 }
 
@@ -192,8 +193,9 @@ void Library::declare(Module& module, const Syntax& statement) {
   if (is_capitalised(name.text()) && !statement.is(Kind::Enum) && !statement.is(Kind::Attributes)) {
     throw Error(name.span, "a capitalised name is an op; start this one in lower case");
   }
-  if (constant_named(name.text()))
+  if (constant_named(name.text())) {
     throw Error(name.span, fmt::format("`{}` is built in; choose another name", name.text()));
+  }
   const auto [entry, is_new] =
       module.declarations.try_emplace(name.text(), &declarations_.emplace_back(Declaration{&statement, &module}));
   if (!is_new) {

@@ -77,8 +77,9 @@ const Op* Library::try_op(const Module& module, const Syntax& name) {
   std::string spelling = op_spelling(module, name);
   if (const Op* known = find_op(spelling)) return known;
   // A mistyped member, or `np.sqrt`, must not pass for an op of some domain.
-  const bool in_a_domain = name.is(Kind::Member) && has_domains(module) && module.dialect == dialect_ && spelling.find('.') != std::string::npos &&
-                           !spelling.starts_with("np.") && (name[0].is(Kind::Member) || name[1].is(Kind::String) || is_capitalised(name[1].text()));
+  const bool in_a_domain = name.is(Kind::Member) && has_domains(module) && module.dialect == dialect_ &&
+                           spelling.find('.') != std::string::npos && !spelling.starts_with("np.") &&
+                           (name[0].is(Kind::Member) || name[1].is(Kind::String) || is_capitalised(name[1].text()));
   if (!spelling.starts_with(kCustomPrefix) && !in_a_domain) return nullptr;
   OpEntry& entry = op_entries_.emplace_back(OpEntry{&ops_.emplace_back(std::move(spelling)), &name, &module});
   ops_by_name_[entry.op->name()] = &entry;

@@ -3,7 +3,6 @@
 #include "dsl/text.h"
 #include "engine/compile/expression_compiler.h"
 #include "engine/eval/evaluator.h"
-#include "engine/eval/evaluator.h"
 
 namespace rw {
 namespace {
@@ -63,7 +62,8 @@ class OpCompiler {
 
  private:
   Requirement compile_requirement(const Syntax& require) {
-    const std::string message = require.size() > 1 ? string_value(require[1]) : fmt::format("it needs `{}`", require[0].text());
+    const std::string message =
+        require.size() > 1 ? string_value(require[1]) : fmt::format("it needs `{}`", require[0].text());
     return {compiler_.compile(require[0]), library_.arena.text(printable(message))};
   }
 
@@ -76,16 +76,23 @@ class OpCompiler {
     const auto* verb = std::ranges::find(kChangeNames, before[1].text());
     if (verb == kChangeNames.end()) {
       throw Error(before[1].span, fmt::format("unknown change `{}`", before[1].text()),
-                  suggestion_or_list(before[1].text(), std::vector<std::string>(kChangeNames.begin(), kChangeNames.end()), "changes"));
+                  suggestion_or_list(before[1].text(),
+                                     std::vector<std::string>(kChangeNames.begin(), kChangeNames.end()), "changes"));
     }
-    Change change{opset, static_cast<Change::Kind>(verb - kChangeNames.begin()), {}, optional_code(clause(before, Kind::Default))};
+    Change change{opset,
+                  static_cast<Change::Kind>(verb - kChangeNames.begin()),
+                  {},
+                  optional_code(clause(before, Kind::Default))};
     if (change.kind == Change::Kind::Absent || change.kind == Change::Kind::Wraps) return change;
     if (before.size() > 2) change.name = before[2].text();
-    const bool is_operand = std::ranges::find(definition_.operands, change.name, &OperandDefinition::name) != definition_.operands.end();
+    const bool is_operand =
+        std::ranges::find(definition_.operands, change.name, &OperandDefinition::name) != definition_.operands.end();
     if (!is_operand && (change.kind == Change::Kind::Attribute || definition_.find(change.name) == nullptr)) {
       throw Error(before.span, fmt::format("`{}` needs the name of an operand or an attribute", *verb));
     }
-    if (!change.code && change.kind >= Change::Kind::Default) throw Error(before.span, fmt::format("`{}` needs `= value`", *verb));
+    if (!change.code && change.kind >= Change::Kind::Default) {
+      throw Error(before.span, fmt::format("`{}` needs `= value`", *verb));
+    }
     return change;
   }
 
@@ -223,9 +230,13 @@ class OpCompiler {
     for (const Syntax* option : options.children) {
       if (option->is(Kind::Keyword)) {
         const Syntax& name = (*option)[0];
-        std::optional<Code>* const target = name.is_name("version") ? &definition_.version : name.is_name("usually") ? &definition_.usual_type
-            : name.is_name("passes") ? &definition_.passed_types : nullptr;
-        if (target == nullptr) throw Error(name.span, "an op's options with a value are `version=`, `usually=` and `passes=`");
+        std::optional<Code>* const target = name.is_name("version")   ? &definition_.version
+                                            : name.is_name("usually") ? &definition_.usual_type
+                                            : name.is_name("passes")  ? &definition_.passed_types
+                                                                      : nullptr;
+        if (target == nullptr) {
+          throw Error(name.span, "an op's options with a value are `version=`, `usually=` and `passes=`");
+        }
         *target = compiler_.compile((*option)[1]);
       } else if (!module_.standard && std::ranges::find(traits, option->text()) == traits.end()) {
         const std::string hint = suggestion(option->text(), traits);

@@ -17,7 +17,9 @@ std::vector<const Module*> load(Library& library, std::span<const RuleSource> so
   int texts = 0;
   for (const RuleSource& source : sources) {
     const bool is_file = source.kind == RuleSource::Kind::File;
-    const std::string name = is_file || !source.label.empty() ? source.label : ++texts == 1 ? "-e" : fmt::format("-e#{}", texts);
+    const std::string name = is_file || !source.label.empty() ? source.label
+                             : ++texts == 1                   ? "-e"
+                                                              : fmt::format("-e#{}", texts);
     modules.push_back(is_file ? &library.load_file(source.value)
                               : &library.load_text({name, source.value}, Grammar::Snippet, modules));
   }
@@ -79,7 +81,8 @@ class StageBuilder {
     if (is_skipped(call)) return;
     const Pass& pass = *call.pass;
     while (!stages.empty() && stages.back().rules.empty() && stages.back().repeated.empty()) stages.pop_back();
-    const bool joins = pass.gathers && !stages.empty() && !stages.back().rules.empty() && stages.back().rules[0]->pass == &pass;
+    const bool joins =
+        pass.gathers && !stages.empty() && !stages.back().rules.empty() && stages.back().rules[0]->pass == &pass;
     (joins ? stages.back() : stages.emplace_back()).rules.push_back(&program_.rules.emplace_back(std::move(call)));
     stages.emplace_back();
     if (const Module* then = pass.then.empty() ? nullptr : program_.library.load_if_standard(pass.then)) {

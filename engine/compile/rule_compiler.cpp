@@ -183,8 +183,10 @@ int opset_of_test(Library& library, const Module& module, const Syntax& test) {
   const Syntax* options = test.find(Kind::Options);
   if (options == nullptr || options->size() == 0) return conventions.test_opset;
   const Syntax& option = options->back();
-  if (conventions.newest_opset == 0 || options->size() > 1 || !option.is(Kind::Keyword) || !option[0].is_name("opset")) {
-    throw Error(option.span, fmt::format("a test of {} rules takes no option `{}`", module.dialect, printable(option.text())));
+  if (conventions.newest_opset == 0 || options->size() > 1 || !option.is(Kind::Keyword) ||
+      !option[0].is_name("opset")) {
+    throw Error(option.span,
+                fmt::format("a test of {} rules takes no option `{}`", module.dialect, printable(option.text())));
   }
   const Datum opset = ExpressionCompiler(library, module).compile(option[1]).constant;
   if (!opset.is(Datum::Kind::Int) || opset.integer < 1 || opset.integer > conventions.newest_opset) {
@@ -250,7 +252,8 @@ Rule compile_run(Library& library, const Module& module, const Syntax& statement
     call.plan.frame_size = compiler.variables.frame_size();
     return call;
   }
-  throw Error(name.span, fmt::format("unknown pass `{}`", printable(name.text())), suggestion_or_list(name.text(), known, "passes"));
+  throw Error(name.span, fmt::format("unknown pass `{}`", printable(name.text())),
+              suggestion_or_list(name.text(), known, "passes"));
 }
 
 Test compile_test(Library& library, const Module& module, const Syntax& statement) {

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "engine/eval/code.h"
+#include "engine/eval/flow.h"
 #include "engine/graph/names.h"
 #include "engine/ops/op.h"
 
@@ -118,6 +119,7 @@ class Evaluator {
   const Conventions conventions;
   Graph& graph;
   Names names;
+  Flow flow;
   Arena arena;
   std::vector<Datum> slots;
   size_t frame = 0;

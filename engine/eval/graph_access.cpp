@@ -7,7 +7,8 @@
 
 namespace rw {
 
-Evaluator::Evaluator(const OpTable& ops, Graph& graph) : table(ops), conventions(ops.conventions()), graph(graph), names(graph), arena(first_block_) {}
+Evaluator::Evaluator(const OpTable& ops, Graph& graph)
+    : table(ops), conventions(ops.conventions()), graph(graph), names(graph), flow(graph), arena(first_block_) {}
 Evaluator::~Evaluator() = default;
 
 const re2::RE2& Evaluator::regex(std::string_view pattern) {

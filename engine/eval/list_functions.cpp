@@ -136,6 +136,17 @@ Datum value_named(Evaluator& e, Arguments a) {
   return found.empty() ? Datum::fault(e.text("{} lies in another graph", quote(name))) : Datum::of(found[0]);
 }
 
+Datum feeds(Evaluator& e, Arguments a) {
+  if (!a[0].is(Kind::Value)) throw Misuse(fmt::format("expected a value, but found {}", kind_name(a[0])));
+  std::vector<OpId> ops;
+  for (const Datum& op : a[1].list()) {
+    const std::optional<OpId> id = e.graph.interner.find_op(as_text(op));
+    if (!id) return Datum::of_bool(false);
+    ops.push_back(*id);
+  }
+  return Datum::of_bool(e.flow.feeds(a[0].value(), ops));
+}
+
 using enum Function::Needs;
 
 constexpr auto kFunctions = std::to_array<Function>({
@@ -154,6 +165,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"wrap", "axis rank", Known, wrap},
     {"matches", "text regex", Known, matches},
     {"known", "x", Anything, [](Evaluator&, Arguments a) { return Datum::of_bool(is_known(a[0])); }},
+    {"feeds", "value *ops", Known, feeds},
     {"graph.value", "name", Known, value_named},
 });
 

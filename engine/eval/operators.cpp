@@ -24,7 +24,9 @@ std::pair<double, double> comparable(const Datum& a, const Datum& b) {
 
 Datum calculate_scalars(Evaluator& evaluator, Operator op, const Datum& a, const Datum& b) {
   if (a.is_unknown() || b.is_unknown()) return a.is_unknown() && !b.is_fault() ? a : b;
-  if (!a.is_number() || !b.is_number()) return evaluator.graph.interner.symbols.calculate(op, a, b).value_or(dynamic_dimension());
+  if (!a.is_number() || !b.is_number()) {
+    return evaluator.graph.interner.symbols.calculate(op, a, b).value_or(dynamic_dimension());
+  }
   const bool real = a.is(Kind::Float) || b.is(Kind::Float);
   if (is_comparison(op)) {
     const auto [x, y] = comparable(a, b);
@@ -169,7 +171,9 @@ Datum calculate(Evaluator& evaluator, Operator op, Datum left, Datum right) {
   const std::span<const Datum> a = items_of(left);
   const std::span<const Datum> b = items_of(right);
   const std::span<Datum> items = evaluator.arena.array<Datum>(broadcast_shapes({std::ssize(a)}, {std::ssize(b)})[0]);
-  for (size_t i = 0; i < items.size(); ++i) items[i] = calculate_scalars(evaluator, op, a[i % a.size()], b[i % b.size()]);
+  for (size_t i = 0; i < items.size(); ++i) {
+    items[i] = calculate_scalars(evaluator, op, a[i % a.size()], b[i % b.size()]);
+  }
   return is_comparison(op) ? Datum::of(items).flagged(Datum::kElementwise) : Datum::of(items);
 }
 

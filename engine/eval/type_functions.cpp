@@ -108,7 +108,9 @@ Datum broadcast(Evaluator& e, Arguments a) {
 
 Datum product(Evaluator& e, std::span<const int64_t> dimensions) {
   Datum result = Datum::of_int(1);
-  for (const int64_t dimension : dimensions) result = calculate(e, Operator::Multiply, result, dimension_datum(dimension));
+  for (const int64_t dimension : dimensions) {
+    result = calculate(e, Operator::Multiply, result, dimension_datum(dimension));
+  }
   return result;
 }
 
@@ -129,7 +131,8 @@ Datum reshaped_shape(Evaluator& e, Arguments a) {
     throw Undefined(fmt::format("{} cannot be reshaped to {}", notation(e.graph, a[0]), notation(e.graph, list)));
   }
   const Datum left_over = open == 0 ? Datum() : calculate(e, Operator::FloorDivide, have, need);
-  return e.arena.list_of(target, [&](int64_t extent) { return extent == kAnyExtent ? left_over : dimension_datum(extent); });
+  return e.arena.list_of(target,
+                         [&](int64_t extent) { return extent == kAnyExtent ? left_over : dimension_datum(extent); });
 }
 
 // A reshape took `before` to `target`. Gives what it should take `after` to: each dimension that has changed scales the
@@ -152,11 +155,16 @@ Datum followed_shape(Evaluator& e, Arguments a) {
     // Several can hold a dimension of 1. One of that size is the likeliest.
     size_t holder = target.size();
     for (size_t i = target.size(); i-- > first;) {
-      if (!divides(leading(target, i), leading(before, axis)) || !divides(leading(before, axis + 1), leading(target, i + 1))) continue;
+      if (!divides(leading(target, i), leading(before, axis)) ||
+          !divides(leading(before, axis + 1), leading(target, i + 1))) {
+        continue;
+      }
       if (holder == target.size() || target[i] == before[axis] || target[holder] != before[axis]) holder = i;
     }
     if (holder == target.size()) throw Undefined(fmt::format("it splits axis {}, and either part could change", axis));
-    result[holder] = calculate(e, Operator::Multiply, calculate(e, Operator::FloorDivide, result[holder], dimension_datum(before[axis])), dimension_datum(after[axis]));
+    result[holder] = calculate(e, Operator::Multiply,
+                               calculate(e, Operator::FloorDivide, result[holder], dimension_datum(before[axis])),
+                               dimension_datum(after[axis]));
     first = std::min(holder + (target[holder] == before[axis] ? 1 : 0), target.size() - 1);
   }
   return Datum::of(result);

@@ -5,7 +5,8 @@ namespace rw {
 Datum with_scopes(Arena& arena, Datum datum, absl::FunctionRef<ScopeId(const Datum&)> replace) {
   if (datum.is(Datum::Kind::Scope)) return Datum::of(replace(datum));
   if (datum.is(Datum::Kind::List)) {
-    datum.items = arena.list_of(datum.list(), [&](const Datum& item) { return with_scopes(arena, item, replace); }).items;
+    datum.items =
+        arena.list_of(datum.list(), [&](const Datum& item) { return with_scopes(arena, item, replace); }).items;
   } else if (datum.is(Datum::Kind::Attributes)) {
     const std::span<Attribute> entries = arena.array<Attribute>(datum.size);
     for (size_t i = 0; i < entries.size(); ++i) {
@@ -32,11 +33,13 @@ ScopeId Copier::copy_scope(ScopeId source) {
   const ScopeId target = graph_.add_scope(old.kind, old.name, old.origin);
   graph_.set_opset(target, old.opset);
   for (const NodeId input : old.inputs) {
-    graph_.add_boundary(Node::Role::Input, target, copy_value(graph_.boundary_value(input), target), graph_[input].origin);
+    graph_.add_boundary(Node::Role::Input, target, copy_value(graph_.boundary_value(input), target),
+                        graph_[input].origin);
   }
   copy_nodes(source, target, NodeId::None);
   for (const NodeId output : old.outputs) {
-    graph_.add_boundary(Node::Role::Output, target, counterpart(graph_.boundary_value(output), target), graph_[output].origin);
+    graph_.add_boundary(Node::Role::Output, target, counterpart(graph_.boundary_value(output), target),
+                        graph_[output].origin);
   }
   return target;
 }

@@ -80,7 +80,9 @@ ValueId Graph::copy_value(ValueId value, ScopeId scope) {
   const ValueId copy = add_value(scope, old.type, old.name, has_portable_origins ? old.origin : kNoOrigin);
   values_[copy].storage = old.storage;
   values_[copy].is_attribute = old.is_attribute;
-  if (old.is_constant()) set_constant(copy, constant(value), has_portable_origins ? old.storage : Value::Storage::Dense);
+  if (old.is_constant()) {
+    set_constant(copy, constant(value), has_portable_origins ? old.storage : Value::Storage::Dense);
+  }
   return copy;
 }
 

@@ -44,10 +44,10 @@ struct Node {
 
 struct Value {
   enum class Storage : uint8_t {
-    None,    // computed by its producer, or given by the format in a way that rules cannot see
-    Dense,   // a constant
-    Sparse,  // a constant that reads as dense, but that few ops accept as it is stored
-    State,   // a variable, which the ops that read it change in place
+    None,     // computed by its producer, or given by the format in a way that rules cannot see
+    Dense,    // a constant
+    Sparse,   // a constant that reads as dense, but that few ops accept as it is stored
+    State,    // a variable, which the ops that read it change in place
     Default,  // an input, and what it holds unless the caller says otherwise
   };
 
@@ -62,8 +62,8 @@ struct Value {
   uint32_t constant = 0;
   Storage storage = Storage::None;
   bool erased = false;
-  bool unnamed = false;  // `name` is only the stem of the name that it will get
-  bool retyped = false;  // the model gives it another type than the file did
+  bool unnamed = false;       // `name` is only the stem of the name that it will get
+  bool retyped = false;       // the model gives it another type than the file did
   bool is_attribute = false;  // a constant that the file will hold as an attribute of its users
 
   bool is_constant() const { return storage == Storage::Dense || storage == Storage::Sparse; }
@@ -236,7 +236,7 @@ class Graph {
 
   Interner interner;
   bool has_portable_origins = false;  // whether an origin stays valid in another scope
-  bool has_loops = false;  // whether the format lets edges point backwards
+  bool has_loops = false;             // whether the format lets edges point backwards
   std::vector<Edit>* journal = nullptr;
 
  private:

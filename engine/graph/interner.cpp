@@ -1,9 +1,9 @@
 #include "engine/graph/interner.h"
 
-#include <deque>
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_set.h>
 #include <absl/hash/hash.h>
+#include <deque>
 
 #include <algorithm>
 
@@ -90,8 +90,13 @@ Interner::Interner(Interner&&) noexcept = default;
 Interner& Interner::operator=(Interner&&) noexcept = default;
 Interner::~Interner() = default;
 
+std::optional<OpId> Interner::find_op(std::string_view name) const {
+  const auto found = tables_->ops.find(name);
+  return found == tables_->ops.end() ? std::nullopt : std::optional(found->second);
+}
+
 OpId Interner::op(std::string_view name) {
-  if (const auto found = tables_->ops.find(name); found != tables_->ops.end()) return found->second;
+  if (const std::optional<OpId> known = find_op(name)) return *known;
   const OpId id = op_names_.add(text(name));
   return tables_->ops[op_names_[id]] = id;
 }

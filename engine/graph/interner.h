@@ -19,6 +19,7 @@ class Interner {
 
   // Ops are spelled as a rule of the model's dialect spells them.
   OpId op(std::string_view name);
+  std::optional<OpId> find_op(std::string_view name) const;
   std::string_view op_name(OpId op) const { return op_names_[op]; }
   size_t op_count() const { return op_names_.size(); }
 
@@ -32,7 +33,6 @@ class Interner {
   std::span<const Attribute> attributes(AttributesId id) const { return attribute_sets_[id]; }
   // The nested graphs that those attributes name.
   std::span<const ScopeId> scopes_in(AttributesId id) const { return scope_sets_[id]; }
-
 
   std::string_view text(std::string_view text);
 

@@ -1,5 +1,7 @@
 // Puts the nodes of a file that lists them in any order into one in which they can run.
 
+#include <algorithm>
+
 #include "engine/graph/graph.h"
 
 namespace rw {
@@ -26,9 +28,10 @@ NodeId sort_nodes(Graph& graph) {
         continue;
       }
       states[node] = kEntered;
-      for (auto needed = needs[node].rbegin(); needed != needs[node].rend(); ++needed) {
-        if (states[*needed] == kEntered) return *needed;
-        if (states[*needed] == kWaiting) pending.push_back(*needed);
+      std::ranges::reverse(needs[node]);
+      for (const NodeId needed : needs[node]) {
+        if (states[needed] == kEntered) return needed;
+        if (states[needed] == kWaiting) pending.push_back(needed);
       }
     }
   }

@@ -21,7 +21,8 @@ Polynomial plus(Polynomial a, const Polynomial& b, const Polynomial& factor) {
     for (const auto& [more_atoms, multiplier] : factor) {
       Product product;
       std::ranges::merge(atoms, more_atoms, std::back_inserter(product));
-      if ((a[product] += coefficient * multiplier) == 0) a.erase(product);
+      a[product] += coefficient * multiplier;
+      if (a[product] == 0) a.erase(product);
     }
   }
   return a;
@@ -65,7 +66,8 @@ std::string Symbols::text(int64_t symbol) const {
   const Entry& known = entry(symbol);
   if (known.polynomial.empty()) return known.name.empty() ? fmt::format("d{}", -2 - symbol) : known.name;
   std::string sum;
-  for (auto term = known.polynomial.rbegin(); term != known.polynomial.rend(); ++term) {
+  for (auto term = known.polynomial.end(); term != known.polynomial.begin();) {
+    --term;  // so that the constant comes last
     std::vector<std::string> factors;
     if (std::abs(term->second) != 1 || term->first.empty()) factors.push_back(std::to_string(std::abs(term->second)));
     for (auto atom = term->first.rbegin(); atom != term->first.rend(); ++atom) factors.push_back(text(*atom));
@@ -124,7 +126,8 @@ std::optional<Polynomial> Symbols::quotient(Polynomial a, const Polynomial& b) {
 std::optional<Datum> Symbols::calculate(Operator op, const Datum& a, const Datum& b) {
   using enum Operator;
   for (const Datum& side : {a, b}) {
-    const bool is_small = side.is(Datum::Kind::Int) && side.integer >= -kLargestCoefficient && side.integer <= kLargestCoefficient;
+    const bool is_small =
+        side.is(Datum::Kind::Int) && side.integer >= -kLargestCoefficient && side.integer <= kLargestCoefficient;
     if (!is_small && !side.is(Datum::Kind::Symbol)) return std::nullopt;
   }
   const Polynomial x = polynomial_of(a);
@@ -153,7 +156,9 @@ std::optional<Datum> Symbols::calculate(Operator op, const Datum& a, const Datum
 }
 
 int64_t Symbols::broadcast(int64_t a, int64_t b) {
-  const auto members = [&](int64_t symbol) { return entry(symbol).broadcast.empty() ? Product{symbol} : entry(symbol).broadcast; };
+  const auto members = [&](int64_t symbol) {
+    return entry(symbol).broadcast.empty() ? Product{symbol} : entry(symbol).broadcast;
+  };
   Product all;
   std::ranges::set_union(members(a), members(b), std::back_inserter(all));
   if (all.size() > kMostTerms * kHighestDegree) return fresh();

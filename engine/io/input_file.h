@@ -12,7 +12,9 @@ class InputFile {
   // Throws Error with the cause.
   explicit InputFile(const std::filesystem::path& path);
   // A file that is only in memory.
-  InputFile(std::filesystem::path name, std::string bytes) : path_(std::move(name)), piped_(std::move(bytes)) { bytes_ = piped_; }
+  InputFile(std::filesystem::path name, std::string bytes) : path_(std::move(name)), piped_(std::move(bytes)) {
+    bytes_ = piped_;
+  }
   InputFile(const InputFile&) = delete;
   ~InputFile();
 

@@ -106,20 +106,23 @@ void OutputFile::commit() {
   temporary_exists_ = false;
 }
 
-OutputFiles::OutputFiles(std::filesystem::path path, bool is_dry_run) : path_(std::move(path)), is_dry_run_(is_dry_run) {
+OutputFiles::OutputFiles(std::filesystem::path path, bool is_dry_run)
+    : path_(std::move(path)), is_dry_run_(is_dry_run) {
   files_.emplace_back(is_dry_run ? "/dev/null" : path_);
 }
 
 OutputFile& OutputFiles::add(const std::filesystem::path& path) {
   std::error_code ignored;
   if (is_dry_run_ || path_ == "/dev/null") return files_.emplace_back("/dev/null");
-  if (is_other(path_, ignored)) throw Error(fmt::format("the model needs a second file, which cannot lie beside {}", printable(path_.string())));
+  if (is_other(path_, ignored)) {
+    throw Error(fmt::format("the model needs a second file, which cannot lie beside {}", printable(path_.string())));
+  }
   return files_.emplace_back(path);
 }
 
 void OutputFiles::commit() {
   for (OutputFile& file : files_) file.flush();
-  for (auto file = files_.rbegin(); file != files_.rend(); ++file) file->commit();
+  for (size_t i = files_.size(); i-- > 0;) files_[i].commit();
 }
 
 }  // namespace rw

@@ -12,7 +12,9 @@ namespace rw {
 
 TemporaryFolder::TemporaryFolder() {
   std::string name = absolute(std::filesystem::temp_directory_path() / "rewrite-XXXXXX");
-  if (mkdtemp(name.data()) == nullptr) throw Error(fmt::format("cannot make {}: {}", printable(name), std::strerror(errno)));
+  if (mkdtemp(name.data()) == nullptr) {
+    throw Error(fmt::format("cannot make {}: {}", printable(name), std::strerror(errno)));
+  }
   path_ = name;
 }
 

@@ -88,7 +88,9 @@ const OperandDefinition* OpDefinition::operand_at(size_t position, size_t count)
 }
 
 Conventions OpTable::conventions() const {
-  const auto stated = [&](std::string_view name) { return role(name) == nullptr ? Datum() : role(name)->body.constant; };
+  const auto stated = [&](std::string_view name) {
+    return role(name) == nullptr ? Datum() : role(name)->body.constant;
+  };
   const Datum integers = stated("integer_type");
   return {integers.is_none() ? DType::I32 : integers.dtype(), stated("types_are_hints").is_true(),
           static_cast<int>(stated("newest_opset").integer), static_cast<int>(stated("test_opset").integer)};

@@ -86,7 +86,8 @@ struct Change {
   std::string_view name;
   std::optional<Code> code;
 };
-constexpr auto kChangeNames = std::to_array<std::string_view>({"absent", "lacks", "attribute", "default", "wraps", "read", "write"});
+constexpr auto kChangeNames =
+    std::to_array<std::string_view>({"absent", "lacks", "attribute", "default", "wraps", "read", "write"});
 
 // The frame holds `count`, `results`, `result` and `operands`, then each operand, the attributes, and the lets.
 struct OpDefinition {

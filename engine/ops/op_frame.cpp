@@ -199,8 +199,10 @@ Datum OpFrame::value_of(ValueId result) {
   const std::span<const Datum> items = value.is(Kind::List) ? value.list() : std::span(&value, 1);
   if (std::ranges::any_of(items, [](const Datum& item) { return item.is(Kind::Symbol) || item.is_unknown(); })) {
     // Only an integer that is wide enough is sure to hold a dimension.
-    const bool fits = type.dtype == DType::Bool ? std::ranges::none_of(items, [](const Datum& item) { return item.is(Kind::Symbol); })
-                                                : is_signed(type.dtype) && bits(type.dtype) >= 32 && !type.quantization;
+    const bool fits =
+        type.dtype == DType::Bool
+            ? std::ranges::none_of(items, [](const Datum& item) { return item.is(Kind::Symbol); })
+            : type.dtype == DType::Unknown || (is_signed(type.dtype) && bits(type.dtype) >= 32 && !type.quantization);
     const bool has_its_rank = !type.ranked || type.shape.size() == (value.is(Kind::List) ? 1 : 0);
     return fits && has_its_rank ? value : unknown;
   }

@@ -40,7 +40,8 @@ class Parts {
   NodeView view() {
     while (!operands.empty() && operands.back().is_none()) operands.pop_back();
     std::erase_if(attributes, [](const Attribute& entry) { return entry.value.is_none(); });
-    return {node_.op, evaluator_.arena.copy<Datum>(operands), evaluator_.arena.copy<Attribute>(attributes), node_.results};
+    return {node_.op, evaluator_.arena.copy<Datum>(operands), evaluator_.arena.copy<Attribute>(attributes),
+            node_.results};
   }
   Datum evaluate(const Code& code) { return OpFrame(evaluator_, view()).evaluate(code); }
 
@@ -87,7 +88,8 @@ class Lowering {
     changes_ = changes;
     for (const AttributeDefinition& attribute : frame_.definition().attributes) {
       Datum& value = parts_.attribute(attribute.name);
-      const bool is_plain_default = attribute.default_value && attribute.default_value->is(Code::Kind::Constant) && frame_.is_default(attribute, value);
+      const bool is_plain_default = attribute.default_value && attribute.default_value->is(Code::Kind::Constant) &&
+                                    frame_.is_default(attribute, value);
       if (has(Kind::Default, attribute.name) != nullptr || (attribute.derived && value.is_none())) {
         if (const Datum seen = frame_.attribute(attribute.name); !seen.is_unknown()) value = seen;
       } else if (is_plain_default) {
@@ -109,7 +111,8 @@ class Lowering {
 
  private:
   const Change* has(Kind kind, std::string_view name) const {
-    const auto found = std::ranges::find_if(changes_, [&](const Change* c) { return c->kind == kind && c->name == name; });
+    const auto found =
+        std::ranges::find_if(changes_, [&](const Change* c) { return c->kind == kind && c->name == name; });
     return found == changes_.end() ? nullptr : *found;
   }
 
@@ -131,13 +134,17 @@ class Lowering {
     const Datum operand = std::exchange(parts_.operand(change.name), Datum::none());
     if (operand.is(Datum::Kind::Value)) {
       const ValueId stored = evaluator_.stored_constant(operand.value());
-      if (stored == ValueId::None) throw Undefined(fmt::format("`{}` must be a constant before opset {}", change.name, change.opset));
+      if (stored == ValueId::None) {
+        throw Undefined(fmt::format("`{}` must be a constant before opset {}", change.name, change.opset));
+      }
       evaluator_.graph.mark_as_attribute(operand.value());
     }
     Datum& attribute = parts_.attribute(change.name) = as_plain_data(evaluator_, operand);
     attribute.axis_rank = frame_.axis_rank_of_operand(parts_.position(change.name));
     // An empty list has no items that tell its type, and means what its absence does.
-    if (attribute.is(Datum::Kind::List) && attribute.size == 0 && parts_.parameter(change.name)->optional) attribute = Datum::none();
+    if (attribute.is(Datum::Kind::List) && attribute.size == 0 && parts_.parameter(change.name)->optional) {
+      attribute = Datum::none();
+    }
   }
 
   void wrap_axes() {
@@ -247,10 +254,12 @@ void Forms::require_form_in_new_opset(NodeId node, int before) {
   const auto refuse = [&](std::string_view reason) {
     throw Error(fmt::format("{} cannot move to opset {}: {}", describe(graph_, node), opset, reason));
   };
-  if (const Op* op = name.starts_with(kOldPrefix) ? evaluator_.table.find_op(name.substr(kOldPrefix.size())) : nullptr) {
+  if (const Op* op =
+          name.starts_with(kOldPrefix) ? evaluator_.table.find_op(name.substr(kOldPrefix.size())) : nullptr) {
     for (const Change* change : changes_since(*op, before)) {
       if (change->opset <= opset && change->kind != Kind::Lacks && change->kind != Kind::Wraps) {
-        refuse(fmt::format("opset {} changed this op, and the new form cannot state what this node does", change->opset));
+        refuse(
+            fmt::format("opset {} changed this op, and the new form cannot state what this node does", change->opset));
       }
     }
   }
@@ -276,7 +285,8 @@ void Forms::lower(NodeId node, std::vector<ValueId>& released) {
   std::ranges::copy(operands, std::back_inserter(released));
   const Op& op = evaluator_.op_of(node);
   if (op.name().starts_with(kOldPrefix)) {
-    return graph_.reform(node, graph_.interner.op(op.name().substr(kOldPrefix.size())), operands, graph_[node].attributes);
+    return graph_.reform(node, graph_.interner.op(op.name().substr(kOldPrefix.size())), operands,
+                         graph_[node].attributes);
   }
   if (!is_new && (has_moved ? changes_since(op, before).empty() : raised == raised_.end())) return;
   if (!has_moved && !is_new && operands == raised->second.operands) {

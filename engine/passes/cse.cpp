@@ -19,7 +19,8 @@ class Merger {
     // Outer scopes come first, so that inner ones can use their constants.
     for (const bool nested : {false, true}) {
       for (const ValueId value : graph_.value_ids()) {
-        const bool is_dense = !graph_[value].erased && graph_[value].storage == Value::Storage::Dense && graph_[value].use_count > 0;
+        const bool is_dense =
+            !graph_[value].erased && graph_[value].storage == Value::Storage::Dense && graph_[value].use_count > 0;
         if (is_dense && nested == (graph_[graph_[value].scope].kind == Scope::Kind::Nested)) merge_constant(value);
       }
     }
@@ -49,7 +50,9 @@ class Merger {
         if (driver_.replace({value, 1}, [&] { return evaluator_.arena.list(std::array{Datum::of(other)}); })) return;
       }
     }
-    const auto is_its_twin = [&](ValueId other) { return graph_[other].is_attribute && twin_of(other) == twin_of(value); };
+    const auto is_its_twin = [&](ValueId other) {
+      return graph_[other].is_attribute && twin_of(other) == twin_of(value);
+    };
     if (!graph_[value].is_attribute || std::ranges::none_of(alike, is_its_twin)) alike.push_back(value);
   }
 
@@ -62,7 +65,9 @@ class Merger {
   std::optional<std::vector<int64_t>> key_of_dimensions(NodeId node) {
     const ValueId result = graph_[node].results.first;
     const Type& type = *graph_[result].type;
-    if (graph_[node].results.size() != 1 || !is_signed(type.dtype) || !type.is_static() || type.shape.size() > 1) return std::nullopt;
+    if (graph_[node].results.size() != 1 || !is_signed(type.dtype) || !type.is_static() || type.shape.size() > 1) {
+      return std::nullopt;
+    }
     if (!type.shape.empty() && type.shape[0] > static_cast<int64_t>(limits::kRank)) return std::nullopt;
     const Datum held = evaluator_.known_value(result);
     std::vector<int64_t> key = {-1, static_cast<int64_t>(type.dtype), std::ssize(type.shape)};
@@ -78,28 +83,40 @@ class Merger {
     if (auto key = key_of_dimensions(node)) return std::move(*key);
     std::vector<Attribute> attributes;
     if (graph_[node].attributes != AttributesId::Empty) {
-      std::ranges::copy(OpFrame(evaluator_, node).significant_attributes().attributes(), std::back_inserter(attributes));
+      std::ranges::copy(OpFrame(evaluator_, node).significant_attributes().attributes(),
+                        std::back_inserter(attributes));
     }
     std::ranges::sort(attributes, {}, &Attribute::name);
     for (Attribute& attribute : attributes) attribute.value.encoding = 0;
-    std::vector<int64_t> key = {index_of(graph_[node].op), index_of(graph_.interner.attributes(attributes)), graph_[node].results.count};
+    std::vector<int64_t> key = {index_of(graph_[node].op), index_of(graph_.interner.attributes(attributes)),
+                                graph_[node].results.count};
     const size_t start = key.size();
-    for (size_t i = 0; i < present_operand_count(graph_, node); ++i) key.push_back(index_of(twin_of(graph_.operand(node, i))));
-    if (key.size() == start + 2 && evaluator_.op_of(node).is(Trait::Commutative) && key[start] > key[start + 1]) std::swap(key[start], key[start + 1]);
+    for (size_t i = 0; i < present_operand_count(graph_, node); ++i) {
+      key.push_back(index_of(twin_of(graph_.operand(node, i))));
+    }
+    if (key.size() == start + 2 && evaluator_.op_of(node).is(Trait::Commutative) && key[start] > key[start + 1]) {
+      std::swap(key[start], key[start + 1]);
+    }
     return key;
   }
 
   void merge_node(NodeId node) {
     const Op& op = evaluator_.op_of(node);
     const IdRange<ValueId> results = graph_[node].results;
-    const bool is_plain = graph_[node].role == Node::Role::Compute && op.is_declared() && !op.is(Trait::Identity) && graph_.scopes_of(node).empty() && !graph_[node].has_control_edges;
+    const bool is_plain = graph_[node].role == Node::Role::Compute && op.is_declared() && !op.is(Trait::Identity) &&
+                          graph_.scopes_of(node).empty() && !graph_[node].has_control_edges;
     if (!is_plain || driver_.effect_of(node) != Effect::None) return;
     evaluator_.reset(0);
     evaluator_.scope = graph_[node].scope;
     std::vector<NodeId>& alike = nodes_[key_of(node)];
     // The walk leaves a nested graph for good.
-    while (!alike.empty() && (graph_[alike.back()].erased || !graph_.is_visible(graph_[alike.back()].results.first, graph_[node].scope))) alike.pop_back();
-    const auto earlier_results = [&] { return evaluator_.arena.list_of(graph_[alike.back()].results, [](ValueId value) { return Datum::of(value); }); };
+    while (!alike.empty() && (graph_[alike.back()].erased ||
+                              !graph_.is_visible(graph_[alike.back()].results.first, graph_[node].scope))) {
+      alike.pop_back();
+    }
+    const auto earlier_results = [&] {
+      return evaluator_.arena.list_of(graph_[alike.back()].results, [](ValueId value) { return Datum::of(value); });
+    };
     if (alike.empty() || !driver_.replace(results, earlier_results)) alike.push_back(node);
   }
 

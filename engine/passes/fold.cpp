@@ -1,5 +1,7 @@
 // `run fold`: replaces what is known before the model runs by constants, and learns what that tells of shapes.
 
+#include <absl/container/flat_hash_set.h>
+
 #include "engine/eval/operators.h"
 #include "engine/graph/walk.h"
 #include "engine/passes/passes.h"
@@ -9,83 +11,149 @@
 namespace rw {
 namespace {
 
-constexpr int64_t kUsualLimit = 4096;
+class Folder {
+ public:
+  Folder(Driver& driver, int64_t limit)
+      : driver_(driver), evaluator_(driver.evaluator()), graph_(evaluator_.graph), limit_(limit) {}
 
-// Only constants and shapes can be known, so nothing else is worth asking.
-bool may_be_known(Evaluator& evaluator, NodeId node) {
-  const Graph& graph = evaluator.graph;
-  if (!evaluator.op_of(node).definition().value) return false;
-  const Type& type = *graph[graph[node].results.first].type;
-  if (type.ranked && type.shape.size() <= 1 && !is_float(type.dtype)) return true;
-  for (const UseId use : graph[node].operands) {
-    if (graph[use].value != ValueId::None && evaluator.stored_constant(graph[use].value) == ValueId::None) {
-      // The other operands may only lend their types.
-      return use != graph[node].operands.first && graph[node].operands.size() == 2 && !evaluator.op_of(node).is(Trait::Elementwise);
+  void run() {
+    const auto learn = [&](ValueId value, const Type& type) {
+      if (update_type(graph_, value, type)) driver_.count_insight();
+    };
+    walk(
+        graph_, [&](NodeId node) { for_each_passed_type(evaluator_, node, learn); },
+        [&](NodeId node) {
+          const IdRange<ValueId> results = graph_[node].results;
+          if (graph_[node].role != Node::Role::Compute || results.empty()) return;
+          if (!has_static_results(node)) {
+            const std::span<const Datum> types = inferred_types(evaluator_, node);
+            for (size_t i = 0; i < types.size(); ++i) learn(results[i], *types[i].type);
+          }
+          if (has_static_results(node) && evaluator_.op_of(node).definition().value) visit(node);
+        });
+    for (const NodeId node : std::exchange(costly_in_order_, {})) {
+      if (costly_.contains(node) && !graph_[node].erased) fold_region(region_around(node));
     }
   }
-  return true;
-}
 
-// What the file loses with the node: the constants that only it reads.
-int64_t freed_bytes(const Graph& graph, NodeId node) {
-  int64_t bytes = 0;
-  for (const UseId use : graph[node].operands) {
-    const ValueId value = graph[use].value;
-    if (value == ValueId::None || graph[value].storage != Value::Storage::Dense || graph[value].use_count > 1) continue;
-    bytes += static_cast<int64_t>(graph.constant(value).byte_size());
+ private:
+  bool has_static_results(NodeId node) const {
+    for (const ValueId result : graph_[node].results) {
+      if (!graph_[result].type->is_static() || graph_[result].type->dtype == DType::Unknown) return false;
+    }
+    return true;
   }
-  return bytes;
-}
 
-bool reads_quantized(const Graph& graph, NodeId node) {
-  const ValueId first = graph[node].operands.empty() ? ValueId::None : graph.operand(node, 0);
-  return first != ValueId::None && graph[first].type->quantization && graph[first].producer == NodeId::None;
-}
+  int64_t bytes_of(ValueId value) const {
+    const Type& type = *graph_[value].type;
+    return static_cast<int64_t>(byte_count(type.dtype, element_count(type.shape)));
+  }
 
-void fold_node(Driver& driver, NodeId node, int64_t limit) {
-  Evaluator& evaluator = driver.evaluator();
-  Graph& graph = evaluator.graph;
-  const IdRange<ValueId> results = graph[node].results;
-  if (results.empty() || !may_be_known(evaluator, node)) return;
-  // The size is known before anything is computed.
-  int64_t added = -freed_bytes(graph, node);
-  for (const ValueId result : results) {
-    const Type& type = *graph[result].type;
-    if (!type.is_static() || (reads_quantized(graph, node) && is_float(type.dtype))) return;
-    added += static_cast<int64_t>(byte_count(type.dtype, element_count(type.shape)));
+  void visit(NodeId node) {
+    const Type& type = *graph_[graph_[node].results.first].type;
+    size_t unknown_operands = 0;
+    bool follows_costly = false;
+    for (const UseId use : graph_[node].operands) {
+      const ValueId value = graph_[use].value;
+      if (value == ValueId::None) continue;
+      if (graph_[value].type->quantization && is_float(type.dtype)) return;  // quantization stays
+      follows_costly = follows_costly || costly_.contains(graph_[value].producer);
+      unknown_operands +=
+          costly_.contains(graph_[value].producer) || evaluator_.stored_constant(value) != ValueId::None ? 0 : 1;
+    }
+    // An op may read no more of an operand than its type: to give a shape, or to cast a constant.
+    const bool is_short_list = type.shape.size() <= 1 && !is_float(type.dtype);
+    const bool starts_with_constant = unknown_operands == 1 && graph_.operand(node, 0) != ValueId::None &&
+                                      graph_[graph_.operand(node, 0)].is_constant() &&
+                                      !evaluator_.op_of(node).is(Trait::Elementwise);
+    if (unknown_operands > 0 && !is_short_list && !starts_with_constant) return;
+    if ((follows_costly || !fold_region(std::array{node})) && unknown_operands == 0) {
+      costly_.insert(node);
+      costly_in_order_.push_back(node);
+    }
   }
-  if (added > limit) return;
-  std::vector<Datum> values;
-  for (const ValueId result : results) {
-    if (!values.emplace_back(evaluator.known_value(result)).is(Datum::Kind::Tensor)) return;
+
+  // The costly nodes that are connected to this one, also through a constant that they share.
+  std::vector<NodeId> region_around(NodeId start) {
+    std::vector<NodeId> region;
+    absl::flat_hash_set<ValueId> seen;
+    const auto add = [&](NodeId node) {
+      if (costly_.erase(node) > 0 && !graph_[node].erased) region.push_back(node);
+    };
+    const auto add_around = [&](ValueId value) {
+      const bool is_small = value == ValueId::None || (graph_[value].is_constant() && bytes_of(value) <= limit_);
+      if (is_small || !seen.insert(value).second) return;
+      add(graph_[value].producer);
+      for (const UseId use : graph_.uses(value)) add(graph_[use].user);
+    };
+    add(start);
+    for (size_t next = 0; next < region.size();) {
+      const Node& node = graph_[region[next++]];
+      for (const UseId use : node.operands) add_around(graph_[use].value);
+      for (const ValueId result : node.results) add_around(result);
+    }
+    return region;
   }
-  driver.replace(results, [&] { return Datum::of(values); });
-}
+
+  // Sizes are known before anything is computed. False if the file would grow too much.
+  bool fold_region(std::span<const NodeId> region) {
+    // What lies between costs time and memory, though the file never holds it.
+    constexpr int64_t kLargestInner = int64_t{1} << 24;
+    const absl::flat_hash_set<NodeId> inside(region.begin(), region.end());
+    absl::flat_hash_map<ValueId, uint32_t> inner_uses;
+    int64_t freed = 0;
+    for (const NodeId node : region) {
+      for (const UseId use : graph_[node].operands) {
+        const ValueId value = graph_[use].value;
+        if (value != ValueId::None && ++inner_uses[value] == graph_[value].use_count &&
+            graph_[value].storage == Value::Storage::Dense) {
+          freed += bytes_of(value);
+        }
+      }
+    }
+    int64_t added = -freed;
+    std::vector<NodeId> outermost;
+    for (const NodeId node : region) {
+      for (const ValueId result : graph_[node].results) {
+        if (bytes_of(result) - std::max(limit_, kLargestInner) > 2 * freed) return false;
+        if (inner_uses[result] == graph_[result].use_count) continue;
+        added += bytes_of(result);
+        if (outermost.empty() || outermost.back() != node) outermost.push_back(node);
+      }
+    }
+    if (added > limit_) return false;
+    for (const NodeId node : outermost) replace(node);
+    return true;
+  }
+
+  void replace(NodeId node) {
+    evaluator_.reset(0);
+    evaluator_.scope = graph_[node].scope;
+    std::vector<Datum> values;
+    try {
+      for (const ValueId result : graph_[node].results) {
+        if (!values.emplace_back(evaluator_.known_value(result)).is(Datum::Kind::Tensor)) return;
+      }
+    } catch (const Undefined&) {
+      return;  // such as a division by zero, which is left to the runtime
+    }
+    if (!graph_[node].erased) driver_.replace(graph_[node].results, [&] { return Datum::of(values); });
+  }
+
+  Driver& driver_;
+  Evaluator& evaluator_;
+  Graph& graph_;
+  int64_t limit_;
+  // Nodes on constants that would grow the file if folded alone, as each of several slices of one weight would.
+  absl::flat_hash_set<NodeId> costly_;
+  std::vector<NodeId> costly_in_order_;
+};
 
 }  // namespace
 
 void fold(Driver& driver, Arguments arguments) {
-  Evaluator& evaluator = driver.evaluator();
-  Graph& graph = evaluator.graph;
-  const int64_t limit = arguments[0].is_none() ? kUsualLimit : as_int(evaluator, arguments[0]);
-  const auto learn = [&](ValueId value, const Type& type) {
-    if (update_type(graph, value, type)) driver.count_insight();
-  };
-  walk(graph, [&](NodeId node) { for_each_passed_type(evaluator, node, learn); }, [&](NodeId node) {
-    if (graph[node].role != Node::Role::Compute) return;
-    const IdRange<ValueId> results = graph[node].results;
-    evaluator.reset(0);
-    evaluator.scope = graph[node].scope;
-    if (results.size() != 1 || !graph[results.first].type->is_static() || graph[results.first].type->dtype == DType::Unknown) {
-      const std::span<const Datum> types = inferred_types(evaluator, node);
-      for (size_t i = 0; i < types.size(); ++i) learn(results[i], *types[i].type);
-    }
-    try {
-      fold_node(driver, node, limit);
-    } catch (const Undefined&) {
-      return;  // such as a division by zero, which is left to the runtime
-    }
-  });
+  constexpr int64_t kUsualLimit = 4096;
+  Folder(driver, arguments[0].is_none() ? kUsualLimit : as_int(driver.evaluator(), arguments[0])).run();
 }
 
 }  // namespace rw

@@ -26,12 +26,14 @@ class Follower {
     Type type = before;
     type.shape = as_dimensions(evaluator_, dimensions);
     if (std::exchange(type.ranked, true) && before.shape.size() != type.shape.size()) {
-      throw Misuse(fmt::format("{} is {}, so its shape needs {}", quote(name), notation(graph_, &before), counted(before.shape.size(), "dimension")));
+      throw Misuse(fmt::format("{} is {}, so its shape needs {}", quote(name), notation(graph_, &before),
+                               counted(before.shape.size(), "dimension")));
     }
     for (size_t axis = 0; axis < before.shape.size(); ++axis) {
       if (!is_symbol(before.shape[axis])) continue;
       if (type.shape[axis] == kAnyExtent) type.shape[axis] = before.shape[axis];
-      if (!bound_.try_emplace(before.shape[axis], type.shape[axis]).second && bound_[before.shape[axis]] != type.shape[axis]) {
+      if (!bound_.try_emplace(before.shape[axis], type.shape[axis]).second &&
+          bound_[before.shape[axis]] != type.shape[axis]) {
         bound_[before.shape[axis]] = before.shape[axis];
       }
     }
@@ -55,7 +57,8 @@ class Follower {
  private:
   bool is_model_input(ValueId value) const {
     const NodeId producer = graph_[value].producer;
-    return !graph_[value].erased && producer != NodeId::None && graph_[producer].role == Node::Role::Input && graph_[graph_[value].scope].kind == Scope::Kind::Entry;
+    return !graph_[value].erased && producer != NodeId::None && graph_[producer].role == Node::Role::Input &&
+           graph_[graph_[value].scope].kind == Scope::Kind::Entry;
   }
 
   void set(ValueId value, const Type& type) {
@@ -90,7 +93,8 @@ class Follower {
     for (const UseId use : graph_[node].operands) {
       if (graph_[use].value != ValueId::None) types.push_back(notation(graph_, graph_[graph_[use].value].type));
     }
-    throw Error(fmt::format("{} cannot follow the new shape: {}", describe(graph_, node), reason), fmt::format("its operands would be {}", fmt::join(types, ", ")));
+    throw Error(fmt::format("{} cannot follow the new shape: {}", describe(graph_, node), reason),
+                fmt::format("its operands would be {}", fmt::join(types, ", ")));
   }
 
   // Which requirements are known to hold, or to fail.
@@ -98,7 +102,9 @@ class Follower {
     OpFrame frame(evaluator_, node);
     frame.run_lets();
     std::vector<Datum> truths;
-    for (const Requirement& requirement : frame.definition().requirements) truths.push_back(frame.test(requirement.condition));
+    for (const Requirement& requirement : frame.definition().requirements) {
+      truths.push_back(frame.test(requirement.condition));
+    }
     return truths;
   }
 
@@ -113,7 +119,9 @@ class Follower {
   }
 
   void enter(NodeId node) {
-    if (is_reached(node)) for_each_passed_type(evaluator_, node, [&](ValueId input, const Type& type) { set_shape(input, type); });
+    if (is_reached(node)) {
+      for_each_passed_type(evaluator_, node, [&](ValueId input, const Type& type) { set_shape(input, type); });
+    }
   }
 
   // The dialect's `follow(y, shape_before, result_before)` makes again a node that holds a shape in a constant.
@@ -126,7 +134,9 @@ class Follower {
     const std::array arguments = {Datum::of(result), Datum::of(operand->second), Datum::of(old)};
     graph_.set_type(result, graph_.interner.type(old->elements_only()));
     Datum made;
-    const bool changed = driver_.replace({result, 1}, [&] { return evaluator_.arena.list(std::array{made = evaluator_.call(*follow, arguments)}); }, /*counts=*/false);
+    const bool changed = driver_.replace(
+        {result, 1}, [&] { return evaluator_.arena.list(std::array{made = evaluator_.call(*follow, arguments)}); },
+        /*counts=*/false);
     graph_.set_type(result, old);
     if (made.is_fault()) refuse(node, made.text());
     if (!changed) return false;
@@ -150,12 +160,16 @@ class Follower {
     const bool is_inferred = types.is(Datum::Kind::List) && types.size == results.size();
     for (size_t i = 0; i < results.size(); ++i) {
       const Type inferred = is_inferred ? *types.items[i].type : Type::open();
-      if (!inferred.ranked && !evaluator_.conventions.types_are_hints && graph_[results[i]].type->ranked) refuse(node, "the shape of its result is not known");
+      if (!inferred.ranked && !evaluator_.conventions.types_are_hints && graph_[results[i]].type->ranked) {
+        refuse(node, "the shape of its result is not known");
+      }
       set_shape(results[i], inferred);
     }
     const std::vector<Datum> holds = requirements(node);
     for (size_t i = 0; i < holds.size(); ++i) {
-      if (holds[i].is_false() ? !held[i].is_false() : held[i].is_true() && !holds[i].is_true()) refuse(node, evaluator_.op_of(node).definition().requirements[i].message);
+      if (holds[i].is_false() ? !held[i].is_false() : held[i].is_true() && !holds[i].is_true()) {
+        refuse(node, evaluator_.op_of(node).definition().requirements[i].message);
+      }
     }
   }
 

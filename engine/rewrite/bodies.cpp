@@ -38,7 +38,10 @@ ValueId Rewriter::inside(Home home, ValueId value) {
     if (const auto copy = copies.find(value); copy != copies.end()) return copy->second;
   }
   const ScopeId scope = home == kOutside ? evaluator_.scope : draft_.bodies()[home - 1].target;
-  if (home == kOutside || graph_[scope].kind == Scope::Kind::Nested || !graph_[value].is_constant() || graph_[value].scope == scope) return value;
+  if (home == kOutside || graph_[scope].kind == Scope::Kind::Nested || !graph_[value].is_constant() ||
+      graph_[value].scope == scope) {
+    return value;
+  }
   return graph_.copy_value(value, scope);
 }
 
@@ -56,7 +59,9 @@ void Rewriter::fill_bodies() {
       made_.push_back(add_node(node, body.target, NodeId::None));
     }
     const std::vector<NodeId> old_outputs = graph_[body.target].outputs;
-    for (const Datum& output : body.outputs) graph_.add_boundary(Node::Role::Output, body.target, inside(home, output.value()));
+    for (const Datum& output : body.outputs) {
+      graph_.add_boundary(Node::Role::Output, body.target, inside(home, output.value()));
+    }
     for (const NodeId output : old_outputs) graph_.erase_node(output, released_);
   }
 }
@@ -75,14 +80,18 @@ void Rewriter::expand_inlined_graphs() {
     const Scoped its_scope(evaluator_.scope, graph_[node].scope);
     const ScopeId body = graph_.scopes_of(node)[0];
     Copier copier(graph_);
-    for (size_t i = 0; i < graph_[body].inputs.size(); ++i) copier.copies[graph_.boundary_value(graph_[body].inputs[i])] = graph_.operand(node, i);
+    for (size_t i = 0; i < graph_[body].inputs.size(); ++i) {
+      copier.copies[graph_.boundary_value(graph_[body].inputs[i])] = graph_.operand(node, i);
+    }
     const auto first_copy = static_cast<ValueId>(graph_.value_ids().size());
     copier.copy_nodes(body, evaluator_.scope, node);
     const Datum outputs = evaluator_.arena.list_of(graph_[body].outputs, [&](NodeId output) {
       return Datum::of(copier.counterpart(graph_.boundary_value(output), evaluator_.scope));
     });
     const IdRange<ValueId> copies{first_copy, static_cast<uint32_t>(graph_.value_ids().size() - index_of(first_copy))};
-    for (size_t i = 0; i < outputs.size; ++i) graph_.set_type(graph_[node].results[i], graph_[outputs.items[i].value()].type);
+    for (size_t i = 0; i < outputs.size; ++i) {
+      graph_.set_type(graph_[node].results[i], graph_[outputs.items[i].value()].type);
+    }
     if (replace(graph_[node].results, [&] { return outputs; }) != Outcome::Changed) {
       throw Error(rule_span_, fmt::format("the graph cannot be inlined: {}", refusal_.reason));
     }

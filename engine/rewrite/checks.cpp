@@ -23,7 +23,9 @@ std::span<const ScopeId> Rewriter::scopes_of(const DraftNode& node) {
 
 Effect Rewriter::effect_of(const DraftNode& node) {
   const std::span<const ScopeId> scopes = scopes_of(node);
-  if (scopes.empty() && !node.view.op->is_declared()) return effects_.of(node.view, graph_.function_of(graph_.interner.op(node.view.op->name())));
+  if (scopes.empty() && !node.view.op->is_declared()) {
+    return effects_.of(node.view, graph_.function_of(graph_.interner.op(node.view.op->name())));
+  }
   return effects_.of(node.view, scopes);
 }
 

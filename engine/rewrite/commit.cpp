@@ -59,7 +59,9 @@ NodeId Rewriter::add_node(DraftNode& draft, ScopeId scope, NodeId before) {
     if (graph_[matched_[i]].op == node.op) node.version = graph_[matched_[i]].version;
   }
   operands_.clear();
-  for (const Datum& operand : draft.operands) operands_.push_back(operand.is_none() ? ValueId::None : inside(draft.home, operand.value()));
+  for (const Datum& operand : draft.operands) {
+    operands_.push_back(operand.is_none() ? ValueId::None : inside(draft.home, operand.value()));
+  }
   return graph_.add_node(node, operands_, before);
 }
 

@@ -1,7 +1,6 @@
 // Making drafted nodes and constants. Typing them is in draft_types.cpp.
 #include "engine/rewrite/draft.h"
 
-
 #include "dsl/text.h"
 #include "engine/eval/operators.h"
 #include "engine/ops/opsets.h"
@@ -119,7 +118,8 @@ void Draft::check_operands(DraftNode& node) {
   }
 
   const bool has_list = definition.most_operands() == SIZE_MAX;
-  node.operands = evaluator_.arena.array<Datum>(has_list ? std::max(count, definition.operands.size() - 1) : definition.operands.size());
+  node.operands = evaluator_.arena.array<Datum>(has_list ? std::max(count, definition.operands.size() - 1)
+                                                         : definition.operands.size());
   for (size_t i = 0; i < node.operands.size(); ++i) {
     Datum operand = i < count ? node.view.operands[i] : Datum::none();
     if (operand.is(Kind::List) && operand.has(Datum::kResults) && operand.size > 0) operand = operand.items[0];
@@ -151,13 +151,17 @@ void Draft::check_operands(DraftNode& node) {
 // Arrays become lists, except where the definition or the file has an array.
 Datum Draft::attribute_value(const AttributeDefinition* attribute, Datum given) {
   if (given.is_none() || given.has(Datum::kReference)) return given;
-  if (attribute == nullptr || attribute->type.element != AttributeType::Element::Tensor) return as_plain_data(evaluator_, given);
+  if (attribute == nullptr || attribute->type.element != AttributeType::Element::Tensor) {
+    return as_plain_data(evaluator_, given);
+  }
   const Tensor tensor = as_tensor(evaluator_, given);
   return evaluator_.keep(tensor.weak ? fitted(tensor, usual_dtype(tensor)) : tensor);
 }
 
 DType Draft::usual_dtype(const Tensor& literal) const {
-  return is_float(literal.dtype) ? DType::F32 : is_integer(literal.dtype) ? evaluator_.conventions.integer_type : literal.dtype;
+  return is_float(literal.dtype)     ? DType::F32
+         : is_integer(literal.dtype) ? evaluator_.conventions.integer_type
+                                     : literal.dtype;
 }
 
 void Draft::check_attributes(DraftNode& node) {

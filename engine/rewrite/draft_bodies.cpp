@@ -15,19 +15,24 @@ Datum Draft::add_body(const DraftBody& body) {
 }
 
 Datum Draft::make_body(std::span<const Datum> input_types) {
-  return add_body({.inputs = evaluator_.arena.list_of(input_types, [&](const Datum& stated) {
-                     Type type = *type_of(evaluator_, stated);
-                     type.scaling = Type::Scaling::Settled;
-                     return Datum::of(add_value(graph_.interner.with_symbols(type), kNoNode));
-                   }).list()});
+  return add_body({.inputs = evaluator_.arena
+                                 .list_of(input_types,
+                                          [&](const Datum& stated) {
+                                            Type type = *type_of(evaluator_, stated);
+                                            type.scaling = Type::Scaling::Settled;
+                                            return Datum::of(add_value(graph_.interner.with_symbols(type), kNoNode));
+                                          })
+                                 .list()});
 }
 
 Datum Draft::with_outputs(Datum body, std::span<const Datum> outputs) {
-  DraftBody made{body.scope(), member(evaluator_, body, Member::Inputs).list(), evaluator_.arena.array<Datum>(outputs.size())};
+  DraftBody made{body.scope(), member(evaluator_, body, Member::Inputs).list(),
+                 evaluator_.arena.array<Datum>(outputs.size())};
   for (size_t i = 0; i < outputs.size(); ++i) {
     Datum output = outputs[i].has(Datum::kResults) && outputs[i].size > 0 ? outputs[i].items[0] : outputs[i];
     if (output.is_unknown()) throw_unknown(output);
-    made.outputs[i] = output.is(Datum::Kind::Value) ? output : Datum::of(store(output, Type::open(), /*own_range=*/true));
+    made.outputs[i] =
+        output.is(Datum::Kind::Value) ? output : Datum::of(store(output, Type::open(), /*own_range=*/true));
   }
   return add_body(made);
 }
@@ -37,7 +42,9 @@ std::span<const Datum> Draft::boundary_of(Datum body, Member which) const {
   return which == Member::Inputs ? drafted.inputs : drafted.outputs;
 }
 
-Home Draft::around(Home home) const { return bodies_[home - 1].owner == kNoNode ? kOutside : nodes_[bodies_[home - 1].owner].home; }
+Home Draft::around(Home home) const {
+  return bodies_[home - 1].owner == kNoNode ? kOutside : nodes_[bodies_[home - 1].owner].home;
+}
 
 bool Draft::lies_in(Home inner, Home outer) const {
   while (inner != outer && inner != kOutside) inner = around(inner);
@@ -52,7 +59,9 @@ void Draft::need(DraftNode& first, Home first_home) {
   pending_.assign(1, {&first, first_home});
   const auto push = [&](std::span<const Datum> values, Home home) {
     for (const Datum& value : values) {
-      if (DraftNode* producer = value.is(Datum::Kind::Value) ? node_of(value.value()) : nullptr) pending_.emplace_back(producer, home);
+      if (DraftNode* producer = value.is(Datum::Kind::Value) ? node_of(value.value()) : nullptr) {
+        pending_.emplace_back(producer, home);
+      }
     }
   };
   while (!pending_.empty()) {
@@ -112,12 +121,15 @@ ValueId Draft::identity_of(ValueId value, Home home) {
 void Draft::settle_bodies() {
   // Each output of a graph is a value of its own.
   for (Home home = 1; home <= bodies_.size(); ++home) {
-    const std::span<Datum> outputs = bodies_[home - 1].owner == kNoNode ? std::span<Datum>() : bodies_[home - 1].outputs;
+    const std::span<Datum> outputs =
+        bodies_[home - 1].owner == kNoNode ? std::span<Datum>() : bodies_[home - 1].outputs;
     for (size_t i = 0; i < outputs.size(); ++i) {
       const ValueId value = outputs[i].value();
-      const bool is_repeated = std::ranges::any_of(outputs.first(i), [&](const Datum& other) { return other.value() == value; });
+      const bool is_repeated =
+          std::ranges::any_of(outputs.first(i), [&](const Datum& other) { return other.value() == value; });
       const NodeId producer = graph_[value].producer;
-      const bool is_computed = node_of(value) != nullptr || (producer != NodeId::None && graph_[producer].role == Node::Role::Compute);
+      const bool is_computed =
+          node_of(value) != nullptr || (producer != NodeId::None && graph_[producer].role == Node::Role::Compute);
       if (is_repeated || !is_computed || !is_own(value, home)) outputs[i] = Datum::of(identity_of(value, home));
     }
   }

@@ -42,7 +42,8 @@ bool Driver::repeat(std::span<const Stage> stages) {
 bool Driver::run_pass(std::span<const Rule* const> calls) {
   const uint64_t before = rewrites_ + insights_;
   pass_ = calls[0];
-  evaluator_.reset(std::ranges::max(calls, {}, [](const Rule* call) { return call->plan.frame_size; })->plan.frame_size);
+  evaluator_.reset(
+      std::ranges::max(calls, {}, [](const Rule* call) { return call->plan.frame_size; })->plan.frame_size);
   evaluator_.scope = {};
   try {
     std::vector<Datum> arguments;
@@ -92,6 +93,7 @@ bool Driver::run_stage(const Stage& stage) {
   const uint64_t start = rewrites_;
   // Conditions can depend on distant nodes, so only a whole pass without a change proves the fixed point.
   for (uint64_t before = start + 1; std::exchange(before, rewrites_) != rewrites_;) {
+    evaluator_.flow.forget();
     for (const ScopeId scope : graph_.scope_ids()) worklist_.push_all(scope);
     for (NodeId node = worklist_.pop(); node != NodeId::None; node = worklist_.pop()) {
       if (graph_[node].role == Node::Role::Keep) continue;

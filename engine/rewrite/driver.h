@@ -23,7 +23,9 @@ class Driver {
   bool run(std::span<const Stage> stages);
   const Tally& tally(const Rule& rule) { return tallies_[&rule]; }
   // The rule that made the node, or else last gave it another operand; null if none did.
-  const Rule* author_of(NodeId node) const { return index_of(node) < history_.size() ? history_[node].author : nullptr; }
+  const Rule* author_of(NodeId node) const {
+    return index_of(node) < history_.size() ? history_[node].author : nullptr;
+  }
 
   // What a pass works with. Its changes are counted in its name.
   Evaluator& evaluator() { return evaluator_; }
@@ -57,7 +59,7 @@ class Driver {
   Rewriter rewriter_;
   Worklist worklist_;
   bool validates_;
-  int reach_ = 0;  // how far downstream a change can make a rule of this stage match
+  int reach_ = 0;               // how far downstream a change can make a rule of this stage match
   const Rule* pass_ = nullptr;  // the one that is running
   uint64_t insights_ = 0;
   uint64_t rewrites_ = 0;

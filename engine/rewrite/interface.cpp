@@ -78,8 +78,9 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
 // Nobody sees the names at a nested graph's boundary, so an input can be an output too.
 bool Rewriter::passes_an_input_on(const Redirect& redirect) {
   const Value& value = graph_[redirect.replacement];
-  return graph_[evaluator_.scope].kind == Scope::Kind::Nested && value.scope == evaluator_.scope && value.producer != NodeId::None &&
-         graph_[value.producer].role == Node::Role::Input && value.boundary_uses == 0 && graph_[redirect.old].boundary_uses == 1 &&
+  return graph_[evaluator_.scope].kind == Scope::Kind::Nested && value.scope == evaluator_.scope &&
+         value.producer != NodeId::None && graph_[value.producer].role == Node::Role::Input &&
+         value.boundary_uses == 0 && graph_[redirect.old].boundary_uses == 1 &&
          !std::exchange(marks_of(redirect.replacement).named, true);
 }
 

@@ -115,7 +115,9 @@ bool Rewriter::assign(const Target& target, Datum value) {
 ValueId Rewriter::constant_replacing(ValueId old, const Datum& literal) {
   const Type& type = *graph_[old].type;
   Tensor tensor = as_tensor(evaluator_, literal);
-  if (tensor.weak && type.dtype == DType::Unknown) throw NotKnown("the element type of the replaced value is not known");
+  if (tensor.weak && type.dtype == DType::Unknown) {
+    throw NotKnown("the element type of the replaced value is not known");
+  }
   if (tensor.rank() == 0) {
     if (!type.is_static()) throw NotKnown("a number cannot fill a dynamic shape");
     tensor = broadcast_to(tensor, type.shape);
@@ -130,7 +132,8 @@ bool Rewriter::add_redirect(const Datum& old, Datum value) {
   if (value.is_none() || (value.is(Kind::List) && value.has(Datum::kResults) && value.size == 0)) {
     return refuse("nothing is given to replace {}", notation(graph_, old));
   }
-  const bool is_one_new_value = value.is(Kind::List) && value.size == 1 && value.items[0].is(Kind::Value) && draft_.is_new(value.items[0].value());
+  const bool is_one_new_value = value.is(Kind::List) && value.size == 1 && value.items[0].is(Kind::Value) &&
+                                draft_.is_new(value.items[0].value());
   if (is_one_new_value || (value.is(Kind::List) && value.has(Datum::kResults))) value = value.items[0];
   if (value.is(Kind::List) && value.size > 0 && value.items[0].is(Kind::Value) &&
       resolved(evaluator_, value.items[0]).is_unknown()) {
@@ -148,7 +151,9 @@ bool Rewriter::add_redirect(const Datum& old, Datum value) {
     return refuse("a variable changes in place, so it can neither replace a value nor be replaced");
   }
   if (graph_[old.value()].is_attribute) {
-    if (!graph_[replacement].is_constant()) return refuse("this opset needs {} to be a constant", notation(graph_, old));
+    if (!graph_[replacement].is_constant()) {
+      return refuse("this opset needs {} to be a constant", notation(graph_, old));
+    }
     graph_.mark_as_attribute(replacement);
   }
   uint32_t& place = marks_of(old.value()).redirect;

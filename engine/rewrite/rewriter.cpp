@@ -84,8 +84,9 @@ Rewriter::Outcome Rewriter::check() {
     return Outcome::Unchanged;
   }
   gather_control_edges();
-  return (is_checked_ || (check_inputs_and_outputs() && check_shared_work() && check_effects())) && schedule() ? Outcome::Changed
-                                                                                            : Outcome::Refused;
+  return (is_checked_ || (check_inputs_and_outputs() && check_shared_work() && check_effects())) && schedule()
+             ? Outcome::Changed
+             : Outcome::Refused;
 }
 
 void Rewriter::clear() {
@@ -116,8 +117,8 @@ const Redirect* Rewriter::redirect_of(ValueId value) const {
 }
 
 bool Rewriter::refuse_unknown(const Datum& unknown) {
-  if (span_.source != nullptr && evaluator_.last_unknown.source == span_.source && evaluator_.last_unknown.begin >= span_.begin &&
-      evaluator_.last_unknown.end <= span_.end) {
+  if (span_.source != nullptr && evaluator_.last_unknown.source == span_.source &&
+      evaluator_.last_unknown.begin >= span_.begin && evaluator_.last_unknown.end <= span_.end) {
     span_ = evaluator_.last_unknown;
   }
   return refuse("{}", unknown.text());

@@ -53,11 +53,14 @@ struct DTypeInfo {
 inline constexpr auto kDTypes = [] {
   using enum DTypeInfo::Family;
   return std::to_array<DTypeInfo>({
-      {"_", 0, Other},      {"bool", 8, Bool},     {"i2", 2, Signed},     {"i4", 4, Signed},      {"i8", 8, Signed},
-      {"i16", 16, Signed},  {"i32", 32, Signed},   {"i64", 64, Signed},   {"u2", 2, Unsigned},    {"u4", 4, Unsigned},
-      {"u8", 8, Unsigned},  {"u16", 16, Unsigned}, {"u32", 32, Unsigned}, {"u64", 64, Unsigned},  {"f8e4m3", 8, Float},
-      {"f8e5m2", 8, Float}, {"f8e4m3fnuz", 8, Float}, {"f8e5m2fnuz", 8, Float}, {"f8e8m0", 8, Float}, {"f6e2m3", 6, Float}, {"f6e3m2", 6, Float}, {"f4e2m1", 4, Float}, {"f16", 16, Float},    {"bf16", 16, Float},   {"f32", 32, Float},     {"f64", 64, Float},
-      {"c64", 64, Other},   {"c128", 128, Other},  {"string", 0, Other},  {"resource", 0, Other}, {"variant", 0, Other},
+      {"_", 0, Other},          {"bool", 8, Bool},        {"i2", 2, Signed},     {"i4", 4, Signed},
+      {"i8", 8, Signed},        {"i16", 16, Signed},      {"i32", 32, Signed},   {"i64", 64, Signed},
+      {"u2", 2, Unsigned},      {"u4", 4, Unsigned},      {"u8", 8, Unsigned},   {"u16", 16, Unsigned},
+      {"u32", 32, Unsigned},    {"u64", 64, Unsigned},    {"f8e4m3", 8, Float},  {"f8e5m2", 8, Float},
+      {"f8e4m3fnuz", 8, Float}, {"f8e5m2fnuz", 8, Float}, {"f8e8m0", 8, Float},  {"f6e2m3", 6, Float},
+      {"f6e3m2", 6, Float},     {"f4e2m1", 4, Float},     {"f16", 16, Float},    {"bf16", 16, Float},
+      {"f32", 32, Float},       {"f64", 64, Float},       {"c64", 64, Other},    {"c128", 128, Other},
+      {"string", 0, Other},     {"resource", 0, Other},   {"variant", 0, Other},
   });
 }();
 

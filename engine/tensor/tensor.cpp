@@ -72,8 +72,9 @@ Tensor Tensor::filled(const Tensor& element, Shape shape) {
     all.resize(size);
     return all;
   });
-  if (tensor.cost() > 0)
+  if (tensor.cost() > 0) {
     tensor.storage_ = std::make_shared<const Storage>(Storage{bytes, tensor.storage_->recipe, 1, true});
+  }
   tensor.weak = element.weak;
   tensor.quantization = element.quantization;
   return tensor;

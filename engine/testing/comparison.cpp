@@ -94,12 +94,23 @@ class Comparison {
     return same_result && graph_[x].op == graph_[y].op ? nodes(x, y) : mismatch();
   }
 
+  bool are_same_axes(ValueId a, ValueId b, uint8_t rank) {
+    if (rank == 0 || a == ValueId::None || b == ValueId::None || !graph_[a].is_constant() || !graph_[b].is_constant()) {
+      return false;
+    }
+    Datum axes = as_plain_data(evaluator_, Datum::of(a));
+    axes.axis_rank = rank;
+    return equal(evaluator_, axes, as_plain_data(evaluator_, Datum::of(b))).is_true();
+  }
+
   bool operands(NodeId x, NodeId y, bool crossed) {
     const auto operand = [&](NodeId node, size_t i) {
       return i < graph_[node].operands.size() ? graph_.operand(node, i) : ValueId::None;
     };
     for (size_t i = 0; i < std::max(graph_[x].operands.size(), graph_[y].operands.size()); ++i) {
-      if (!values(operand(x, i), operand(y, crossed ? 1 - i : i))) return false;
+      const ValueId a = operand(x, i);
+      const ValueId b = operand(y, crossed ? 1 - i : i);
+      if (!are_same_axes(a, b, OpFrame(evaluator_, x).axis_rank_of_operand(i)) && !values(a, b)) return false;
     }
     return true;
   }
@@ -124,7 +135,8 @@ class Comparison {
       if (const auto difference = run(graph_.scopes_of(x)[i], graph_.scopes_of(y)[i])) return differ(*difference);
     }
     const auto without_graphs = [&](NodeId node) {
-      return with_scopes(evaluator_.arena, OpFrame(evaluator_, node).significant_attributes(), [](const Datum&) { return ScopeId{}; });
+      return with_scopes(evaluator_.arena, OpFrame(evaluator_, node).significant_attributes(),
+                         [](const Datum&) { return ScopeId{}; });
     };
     const Datum got = without_graphs(x);
     const Datum wanted = without_graphs(y);

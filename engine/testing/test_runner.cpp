@@ -13,11 +13,7 @@ namespace {
 class TestRun {
  public:
   TestRun(const Program& program, const Test& test, Graph& graph)
-      : program_(program),
-        test_(test),
-        graph_(graph),
-        evaluator_(program.library, graph_),
-        matcher_(evaluator_) {
+      : program_(program), test_(test), graph_(graph), evaluator_(program.library, graph_), matcher_(evaluator_) {
     evaluator_.random_counts = &random_counts_;
   }
 
@@ -36,7 +32,8 @@ class TestRun {
     for (const NodeId output : graph_[actual].outputs) {
       output_types.push_back(graph_[graph_.boundary_value(output)].type);
     }
-    const ScopeId expected = build(graph_.add_scope(Scope::Kind::Entry), test_.expected, test_.first_expected, output_types);
+    const ScopeId expected =
+        build(graph_.add_scope(Scope::Kind::Entry), test_.expected, test_.first_expected, output_types);
     const std::optional<std::string> difference = first_difference(evaluator_, actual, expected);
     if (!difference) return std::nullopt;
     return fmt::format("{}\n{}expected:\n{}got:\n{}", *difference, what_rules_did, printed(expected), printed(actual));
@@ -50,7 +47,8 @@ class TestRun {
   }
 
  private:
-  ScopeId build(ScopeId scope, const Rule& statements, size_t first_in_effect, std::span<const Type* const> output_types) {
+  ScopeId build(ScopeId scope, const Rule& statements, size_t first_in_effect,
+                std::span<const Type* const> output_types) {
     evaluator_.reset(statements.plan.frame_size);
     evaluator_.scope = scope;
     graph_.set_opset(scope, scope == ScopeId{} ? test_.opset : graph_[ScopeId{}].opset);
@@ -110,7 +108,9 @@ class TestRun {
 
 }  // namespace
 
-void build_given(const Program& program, const Test& test, Graph& graph) { TestRun(program, test, graph).build_stored(); }
+void build_given(const Program& program, const Test& test, Graph& graph) {
+  TestRun(program, test, graph).build_stored();
+}
 
 std::optional<std::string> run_test(const Program& program, const Test& test) {
   try {

@@ -39,8 +39,8 @@ std::string identifier_for(std::string_view name) {
 bool is_shown_in_full(const Value& value, const Tensor& constant) {
   constexpr int64_t kMostIntegers = 16;
   constexpr int64_t kMostFloats = 1;
-  return value.storage == Value::Storage::Dense && !constant.quantization && is_number(constant.dtype) && constant.cost() == 0 && constant.dtype != DType::U64 &&
-         constant.rank() <= 2 && constant.size() > 0 &&
+  return value.storage == Value::Storage::Dense && !constant.quantization && is_number(constant.dtype) &&
+         constant.cost() == 0 && constant.dtype != DType::U64 && constant.rank() <= 2 && constant.size() > 0 &&
          constant.size() <= (is_float(constant.dtype) ? kMostFloats : kMostIntegers);
 }
 
@@ -116,11 +116,16 @@ std::string Printer::line(NodeId id) {
   OpFrame frame(evaluator_, id);
   for (const Attribute& attribute : frame.significant_attributes().attributes()) {
     const AttributeDefinition* definition = frame.definition().find(attribute.name);
-    const bool is_member =
-        definition != nullptr && definition->type.enumeration != nullptr && attribute.value.is(Datum::Kind::String) && absl::ascii_isupper(attribute.value.text().empty() ? ' ' : attribute.value.text()[0]);
-    const bool is_short = attribute.value.is(Datum::Kind::Tensor) && is_number(attribute.value.tensor->dtype) && attribute.value.tensor->size() == 1;
+    const bool is_member = definition != nullptr && definition->type.enumeration != nullptr &&
+                           attribute.value.is(Datum::Kind::String) &&
+                           absl::ascii_isupper(attribute.value.text().empty() ? ' ' : attribute.value.text()[0]);
+    const bool is_short = attribute.value.is(Datum::Kind::Tensor) && is_number(attribute.value.tensor->dtype) &&
+                          attribute.value.tensor->size() == 1;
     arguments.push_back(printable(attribute.name) + "=" +
-                        (is_member ? printable(attribute.value.text()) : notation(graph_, is_short ? as_plain_data(evaluator_, Datum::of(attribute.value.tensor)) : attribute.value)));
+                        (is_member
+                             ? printable(attribute.value.text())
+                             : notation(graph_, is_short ? as_plain_data(evaluator_, Datum::of(attribute.value.tensor))
+                                                         : attribute.value)));
   }
   return fmt::format("  {}{}{}({}){}\n", fmt::join(results, ", "), results.empty() ? "" : " = ",
                      op_notation(graph_.op_name(id)), fmt::join(arguments, ", "), real_names(node.results));

@@ -26,7 +26,9 @@ def sample(path, size=3, **given):
         dtype = {"float": "float32", "double": "float64"}.get(value.type[7:-1], value.type[7:-1])
         shape = [extent if isinstance(extent, int) else size for extent in value.shape]
         low, high = (-2, 2) if "float" in dtype else (0, 2)
-        feeds[value.name] = random.uniform(low, high, shape).astype(dtype) if dtype != "bool" else random.random(shape) < 0.5
+        feeds[value.name] = (
+            random.uniform(low, high, shape).astype(dtype) if dtype != "bool" else random.random(shape) < 0.5
+        )
     return feeds | {name: np.asarray(value, feeds[name].dtype) for name, value in given.items()}
 
 
@@ -47,7 +49,9 @@ def build(folder, text, opset=17, ir_version=8, name="model.onnx", **constants):
     for key, value in constants.items():
         array = random.uniform(0.5, 1.5, value).astype("float32") if isinstance(value, tuple) else np.asarray(value)
         is_literal = not isinstance(value, np.ndarray | np.generic) and array.dtype == "float64"
-        model.graph.initializer.append(onnx.numpy_helper.from_array(array.astype("float32") if is_literal else array, key))
+        model.graph.initializer.append(
+            onnx.numpy_helper.from_array(array.astype("float32") if is_literal else array, key)
+        )
     onnx.save(model, folder / name)
     return folder / name
 

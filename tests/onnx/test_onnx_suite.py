@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -37,7 +36,9 @@ def plain(value):
 
 def agrees(actual, expected, case):
     if isinstance(expected, list):
-        return len(actual) == len(expected) and all(agrees(a, plain(e), case) for a, e in zip(actual, expected))
+        return len(actual) == len(expected) and all(
+            agrees(a, plain(e), case) for a, e in zip(actual, expected, strict=False)
+        )
     if expected is None or actual is None:
         return actual is expected
     actual, expected = np.asarray(actual), np.asarray(expected)
@@ -49,7 +50,9 @@ def agrees(actual, expected, case):
         return np.array_equal(actual, expected)
     coarse = {"float16": 2**-9, "bfloat16": 2**-6}.get(expected.dtype.name, 0)
     wide = np.result_type(np.float64, expected.dtype) if expected.dtype.kind == "c" else np.float64
-    return np.allclose(actual.astype(wide), expected.astype(wide), max(case.rtol, coarse), max(case.atol, coarse, 1e-6), True)
+    return np.allclose(
+        actual.astype(wide), expected.astype(wide), max(case.rtol, coarse), max(case.atol, coarse, 1e-6), True
+    )
 
 
 def judge_of(case, model, feeds):
@@ -77,7 +80,7 @@ def with_constant_inputs(case):
     model.CopyFrom(case.model)
     graph, (inputs, outputs) = model.graph, case.data_sets[0]
     model.ir_version = max(model.ir_version, 4)
-    for info, value in zip(graph.input, inputs):
+    for info, value in zip(graph.input, inputs, strict=False):
         graph.initializer.append(numpy_helper.from_array(np.asarray(plain(value)), info.name))
     del graph.input[:], graph.value_info[:]
     # Some cases state opset 1, for ops that have not changed since.
@@ -106,7 +109,9 @@ def test_optimized_cases_give_their_outputs(op, tmp_path):
         after = rewritten(case.model, tmp_path)
         if after == case.model:
             continue
-        feeds = {info.name: plain(value) for info, value in zip(case.model.graph.input, case.data_sets[0][0])}
+        feeds = {
+            info.name: plain(value) for info, value in zip(case.model.graph.input, case.data_sets[0][0], strict=False)
+        }
         if (judge := judge_of(case, case.model, feeds)) is None:
             unjudged.append(case.name)
             continue

@@ -67,7 +67,7 @@ def test_made_and_matched_with_every_option(op, tmp_path):
     named = [f"{name}={text}" for name, (_, text) in chosen.items()]
     hole, call = f"CALL({', '.join([*names, 'subgraph=body'])})", f"{op}({', '.join(names + named)})"
     if op in ("ASSIGN_VARIABLE", "HASHTABLE_IMPORT", "CALL_ONCE"):
-        rules = f"rule make {{ match {{ y = {hole} }}\n replace {{ {call}\n y = 0 }} }}"
+        rules = f"rule make {{ match {{ y = {hole} }}\n replace {{ {call}\n y = [0] }} }}"
         result = rewrite(tmp_path, builder.save(tmp_path), rules)
     elif op == "STABLEHLO_RNG_BIT_GENERATOR":
         rules = f"rule make {{ match {{ y = {hole} }}\n replace {{ state, y = {call} }} }}"

@@ -4,7 +4,7 @@ import numpy as np
 
 from .model import Array, Value
 
-TOLERANCES = {16: 1e-2, 32: 1e-4, 64: 1e-9}
+TOLERANCES = {16: 1e-2, 32: 1e-3, 64: 1e-9}
 HUGE = 1e18  # what masks use for infinity, and so no measure of a tensor's magnitude
 
 

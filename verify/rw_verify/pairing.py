@@ -61,6 +61,10 @@ def linked(before: Runtime, after: Runtime) -> tuple[list[Link], list[str]]:
             raise StepError(Verdict(Kind.AFTER_FAILS, ["the second model needs more inputs", *notes]))
         defaults = {port.name: port for port in new.inputs if port.has_default}
         inputs |= {port: defaults[port.name] for port in old.inputs if port.name in defaults}
+        for ports in (*inputs.items(), *outputs.items()):
+            # Codes that only one of the models calls quantized are still the same codes.
+            if ports[0].dtype == ports[1].dtype and not all(port.quantization for port in ports):
+                ports[0].quantization = ports[1].quantization = None
         links.append(Link(old, new, inputs, outputs))
     if not any(link.outputs for link in links):
         raise StepError(Verdict(Kind.DIFFERENT, ["the models share no output", *notes]))

@@ -11,7 +11,7 @@ import numpy as np
 from .compare import difference
 from .inputs import Inputs, Shapes
 from .isolation import Guard, StepError
-from .model import Call, Runtime, Values
+from .model import Call, Runtime, Value, Values
 from .pairing import linked
 from .protocol import Kind, Options, Pair, Verdict, counted, listed
 
@@ -79,7 +79,10 @@ class Trial:
         for index, (link, expected, actual) in enumerate(zip(itertools.cycle(self.links), run.expected, results)):
             for old, new in link.outputs.items():
                 name = old.name if is_rerun else new.name
-                if found := difference(expected[old.name], actual[name], self.options.tolerance):
+                sides = expected[old.name], actual[name]
+                if not old.quantization and not new.quantization:
+                    sides = Value(sides[0].data), Value(sides[1].data)
+                if found := difference(*sides, self.options.tolerance):
                     when = ", in the second invocation" if index >= len(self.links) else ""
                     yield index + 1, f'"{name}"{found}{described(run.shapes)}{when}'
 
