@@ -1,7 +1,7 @@
 // The boundary between the engine and a file format: bytes to graph and back.
 #pragma once
 
-#include "engine/graph/graph.h"
+#include "engine/graph/copy.h"
 #include "engine/io/output_file.h"
 
 namespace rw {
@@ -20,8 +20,9 @@ struct Provenance {
 struct Model {
   std::unique_ptr<const InputFile> file;  // names and constants are views of it
   const Adapter* adapter = nullptr;
-  std::unique_ptr<const Provenance> provenance;
+  std::unique_ptr<Provenance> provenance;
   Graph graph;
+  std::vector<std::unique_ptr<Model>> joined;  // the graph has views of these too
 };
 
 // What is wrong with a file, or cannot be written to one. The caller adds the file's name.
@@ -40,6 +41,8 @@ class Adapter {
   virtual std::string blank() const = 0;
   // Fills `model.graph` and `model.provenance` from `model.file`.
   virtual void read(Model& model) const = 0;
+  // Gets ready for the nodes of `other` to be copied into `model`. Adds a note for what cannot come along.
+  virtual OriginShifts take_in(Model& model, Model& other, std::vector<std::string>& notes) const = 0;
   // Writes a changed model. Adds a note for anything that the change made false, and that was therefore dropped.
   virtual void write(const Model& model, OutputFiles& out, std::vector<std::string>& notes) const = 0;
   // Writes one that has not changed.

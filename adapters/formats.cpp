@@ -91,6 +91,19 @@ Model load_model(const std::filesystem::path& path) {
   return read(*format, std::move(file));
 }
 
+ModelLoader loader_for(Model& model, std::vector<std::string>& notes) {
+  return [&](const std::filesystem::path& path) {
+    Model& other = *model.joined.emplace_back(std::make_unique<Model>(load_model(path)));
+    try {
+      if (other.adapter != model.adapter)
+        throw FormatError(fmt::format("it is for {}, not for {}", other.graph.dialect(), model.graph.dialect()));
+      return OtherModel{&other.graph, model.adapter->take_in(model, other, notes)};
+    } catch (const FormatError& cause) {
+      throw Error(fmt::format("cannot join {}: {}", printable(path.string()), cause.what()));
+    }
+  };
+}
+
 Model blank_model(std::string_view dialect) {
   const Format& format = *std::ranges::find(kFormats, dialect, &Format::dialect);
   const std::string name = fmt::format("model{}", format.extensions.substr(0, format.extensions.find(' ')));

@@ -2,12 +2,16 @@
 #pragma once
 
 #include "adapters/adapter.h"
+#include "engine/other_model.h"
 #include "engine/standard_library.h"
 
 namespace rw {
 
 // The contents say what a file is, not its name.
 Model load_model(const std::filesystem::path& path);
+
+// For `run join`. The model and the notes must outlive it.
+ModelLoader loader_for(Model& model, std::vector<std::string>& notes);
 
 // A model with an empty main graph.
 Model blank_model(std::string_view dialect);

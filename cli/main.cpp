@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "cli/commands.h"
+#include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
 #include "dsl/error.h"
@@ -60,8 +61,6 @@ ExitStatus run(int argc, char** argv) {
   const CLI::Option* files =
       add_source("--rules", "FILE", "A rule file or std/NAME; may repeat. With neither this nor -e: std/optimize");
   const CLI::Option* texts = add_source("-e", "RULE", "A rule in the model's dialect; may repeat");
-  app.add_option("-o,--output", rewriting.output, "Where to write; by default MODEL.rewritten.EXT, beside the model")
-      ->type_name("FILE");
   add_repeated(app, "--set", rewriting.settings, "NAME=VALUE", "Sets a param");
   add_repeated(app, "--skip", rewriting.skipped, "RULE", "Leaves a rule out");
   add_repeated(app, "--keep", rewriting.kept, "NAME", "This value must survive under its name, as an output does");
@@ -69,9 +68,7 @@ ExitStatus run(int argc, char** argv) {
                "Gives an input this shape first; a word frees a dimension");
   add_verify_flag(app, rewriting.verifies, rewriting.verifying,
                   "Runs the model before and after; writes nothing if they differ");
-  app.add_option("--report", rewriting.report, "Writes counts and times as JSON")->type_name("FILE");
-  app.add_flag("-n,--dry-run", rewriting.dry_run, "Does everything but write the model");
-  app.add_flag("-q,--quiet", rewriting.quiet, "Prints only errors, notes and what is forbidden");
+  add_output_options(app, rewriting);
   app.footer("Example:\n  rewrite -e 'SQUARE(x) => MUL(x, x)' model.tflite");
   const auto add_command = [&](const std::string& name, const std::string& help, const std::string& example) {
     return app.add_subcommand(name, help)->footer("Example:\n  " + example);
@@ -103,6 +100,8 @@ ExitStatus run(int argc, char** argv) {
   info_command->add_option("model", informing.model, "The model to describe")->required()->type_name("MODEL");
   add_repeated(*info_command, "--to", informing.targets, "NAME", "Counts only what this value needs");
   info_command->add_flag("--json", informing.json, "Prints JSON");
+
+  add_surgery_commands(app, rewriting);
 
   ModelPair compared;
   VerifyOptions verifying;
@@ -147,7 +146,7 @@ ExitStatus run(int argc, char** argv) {
   if (rewriting.model.empty()) {
     throw Error("no model is given", "try `rewrite --rules opt.rw model.tflite`, or `rewrite --help`");
   }
-  rewriting.sources = sources_in_order(app, files, texts);
+  if (app.get_subcommands().empty()) rewriting.sources = sources_in_order(app, files, texts);
   return rewrite(rewriting);
 }
 

@@ -1,7 +1,4 @@
 // The main command: load, compile, rewrite, save, and say what happened.
-#include <absl/strings/ascii.h>
-#include <absl/strings/numbers.h>
-#include <absl/strings/str_split.h>
 #include <fmt/format.h>
 
 #include <chrono>
@@ -9,6 +6,7 @@
 #include "adapters/formats.h"
 #include "cli/commands.h"
 #include "cli/json.h"
+#include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
 #include "dsl/error.h"
@@ -53,7 +51,7 @@ void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output, 
     }
   }
   if (!options.report.empty() &&
-      (is_same_file(options.report, options.model) || is_same_file(options.report, output))) {
+      (is_same_file(options.report, model.file->path()) || is_same_file(options.report, output))) {
     throw Error(fmt::format("--report {} would overwrite the model", printable(options.report)));
   }
   for (const RuleSource& source : options.sources) {
@@ -65,30 +63,10 @@ void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output, 
   }
 }
 
-// `--shape image=batch,3,224,224` is `run shape("image", ["batch", 3, 224, 224])`.
-RuleSource shape_statement(const std::string& text) {
-  const size_t equals = text.rfind('=');
-  if (equals == std::string::npos) {
-    throw Error(fmt::format("--shape takes NAME=1,3,224,224, not `{}`", printable(text)));
-  }
-  std::vector<std::string> dimensions =
-      absl::StrSplit(text.substr(equals + 1), absl::ByAnyChar(",[] "), absl::SkipEmpty());
-  for (std::string& dimension : dimensions) {
-    int64_t extent = 0;
-    if (absl::SimpleAtoi(dimension, &extent)) continue;
-    if (absl::ascii_isdigit(dimension[0])) {
-      throw Error(fmt::format("`{}` is neither a size nor a name", printable(dimension)),
-                  "commas separate the dimensions, as in --shape image=1,3,224,224");
-    }
-    dimension = dimension == "?" || dimension == "_" ? "-1" : quote(dimension);
-  }
-  return {RuleSource::Kind::Text,
-          fmt::format("run shape({}, [{}])", quote(text.substr(0, equals)), fmt::join(dimensions, ", ")), "--shape"};
-}
-
 std::vector<RuleSource> sources_of(const RewriteOptions& options) {
   std::vector<RuleSource> sources;
-  std::ranges::transform(options.shapes, std::back_inserter(sources), shape_statement);
+  for (const std::string& shape : options.shapes)
+    sources.push_back({RuleSource::Kind::Text, shape_statement(shape), "--shape"});
   std::ranges::copy(options.sources, std::back_inserter(sources));
   if (options.sources.empty()) sources.push_back({RuleSource::Kind::File, "std/optimize"});
   return sources;
@@ -163,11 +141,14 @@ ExitStatus rewrite(const RewriteOptions& options) {
   const Rules rules(model.graph.dialect(), sources_of(options), standard_library(),
                     {parse_settings(options.settings), options.skipped});
   seconds.compile = stopwatch.lap();
+  std::vector<std::string> notes;
   const Report report = rules.apply(model.graph, {.kept_values = options.kept,
                                                   .explains = !options.quiet,
+                                                  .load_other = loader_for(model, notes),
                                                   .names_authors = options.verifies,
                                                   .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
+  for (const std::unique_ptr<Model>& other : model.joined) refuse_to_overwrite(options, output, *other);
   if (!options.quiet) write(stdout, rule_lines(report));
   if (options.verifies && !gives_same_results(model, report, options)) return kNegativeAnswer;
   stopwatch.lap();
@@ -176,7 +157,8 @@ ExitStatus rewrite(const RewriteOptions& options) {
   OutputFiles files(output, options.dry_run);
   std::optional<OutputFile> report_file;
   if (!options.report.empty()) report_file.emplace(options.report);
-  const std::vector<std::string> notes = write_model(model, files);
+  std::ranges::copy(report.notes, std::back_inserter(notes));
+  std::ranges::copy(write_model(model, files), std::back_inserter(notes));
   files.commit();
   seconds.save = stopwatch.lap();
   if (report_file) {

@@ -38,6 +38,7 @@ struct Report {
   std::vector<RuleReport> rules;
   std::vector<Violation> violations;
   std::map<std::string, std::string> authors;  // for a value's name, the rule that made it or changed what it reads
+  std::vector<std::string> notes;
   size_t nodes_before = 0;
   size_t nodes_after = 0;
 };

@@ -69,7 +69,17 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   Report report;
   report.nodes_before = graph.op_count();
   Driver driver(evaluator, matcher, options.validates);
+  driver.load_other = [&](const std::filesystem::path& path) {
+    if (!options.load_other) throw Misuse("this program cannot load another model here");
+    const OtherModel other = options.load_other(path);
+    Evaluator of_other(program_->library, *other.graph);
+    Forms its_forms(of_other);
+    prepare(of_other, its_forms);
+    forms.expect_nodes_of((*other.graph)[ScopeId{}].opset);
+    return other;
+  };
   driver.run(program_->stages);
+  report.notes = std::move(driver.notes);
   report.nodes_after = graph.op_count();
   report.rules = rule_reports(*program_, driver, evaluator, matcher, options.explains);
   report.violations = violations(*program_, evaluator, matcher);

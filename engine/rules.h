@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "engine/graph/graph.h"
+#include "engine/other_model.h"
 #include "engine/report.h"
 #include "engine/standard_library.h"
 
@@ -32,6 +33,7 @@ struct CompileOptions {
 struct ApplyOptions {
   std::vector<std::string> kept_values;
   bool explains = true;  // find the closest miss of each rule of the user's that never fired
+  ModelLoader load_other;
   bool names_authors = false;
   bool validates = false;  // check the graph's invariants after each rewrite, which is slow
 };

@@ -52,6 +52,10 @@ class OnnxAdapter final : public Adapter {
     }
   }
 
+  OriginShifts take_in(Model& model, Model& other, std::vector<std::string>& notes) const override {
+    return onnx::take_in(dynamic_cast<Source&>(*model.provenance), model.graph, source_of(other), other.graph, notes);
+  }
+
   void copy(const Model& model, OutputFiles& out, std::vector<std::string>& notes) const override {
     if (source_of(model).side_files.copy_beside(out)) return Adapter::copy(model, out, notes);
     write(model, out, notes);
@@ -73,7 +77,7 @@ class OnnxAdapter final : public Adapter {
 
 std::vector<std::pair<std::string, std::string>> Source::details() const {
   std::vector<std::string> opsets;
-  for (const auto& [domain, version] : imports_of(file.bytes(), ModelFields::kOpsetImport)) {
+  for (const auto& [domain, version] : imports) {
     opsets.push_back(fmt::format("{}{}{}", printable(domain), domain.empty() ? "" : " ", version));
   }
   std::vector<std::pair<std::string, std::string>> rows = {

@@ -77,7 +77,8 @@ class Reader {
     if (graphs.size() != 1) {
       throw FormatError(graphs.empty() ? "it has no graph; is it cut short?" : "it has several main graphs");
     }
-    if (imports_of(model, ModelFields::kOpsetImport).empty()) {
+    source_.imports = imports_of(model, ModelFields::kOpsetImport);
+    if (source_.imports.empty()) {
       throw FormatError("it imports no opset; is it cut short?");
     }
     // A model without standard ops need not import them.
@@ -306,7 +307,7 @@ class Reader {
   // What refers to a value by name keeps that name alive.
   void keep(std::string_view name) {
     if (const auto found = visible_.back().find(name); found != visible_.back().end()) {
-      graph_.add_boundary(Role::Keep, scope_, found->second);
+      graph_.add_boundary(Role::Keep, scope_, found->second, add_boundary(name));
     }
   }
 
@@ -390,6 +391,7 @@ std::unique_ptr<Source> read_model(const InputFile& file, Graph& graph) {
   auto source = std::make_unique<Source>(file);
   Reader(*source, graph).read();
   source->node_count = graph.node_ids().size();
+  source->value_count = graph.value_ids().size();
   return source;
 }
 

@@ -62,12 +62,16 @@ Tensor SideFiles::tensor(DType dtype, const Shape& shape, std::string_view locat
 std::vector<fs::path> SideFiles::paths() const {
   std::vector<fs::path> paths;
   for (const auto& [location, file] : files_) paths.push_back(path_of(location));
+  for (const auto& [other, its_model] : others_) std::ranges::copy(other->paths(), std::back_inserter(paths));
   return paths;
 }
 
 const InputFile& SideFiles::holder_of(std::string_view bytes, const InputFile& model) const {
   for (const auto& [location, file] : files_) {
     if (file != nullptr && file->holds(bytes)) return *file;
+  }
+  for (const auto& [other, its_model] : others_) {
+    if (const InputFile& file = other->holder_of(bytes, *its_model); file.holds(bytes)) return file;
   }
   return model;  // NOLINT(bugprone-return-const-ref-from-parameter): a file is never a temporary
 }

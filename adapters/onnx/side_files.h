@@ -20,6 +20,9 @@ class SideFiles {
   Tensor tensor(DType dtype, const Shape& shape, std::string_view location, uint64_t offset,
                 std::optional<uint64_t> length);
 
+  // Of a model that is joined to this one, and outlives it.
+  void add_those_of(const SideFiles& other, const InputFile& model) { others_.emplace_back(&other, &model); }
+
   bool empty() const { return files_.empty(); }
   std::vector<std::filesystem::path> paths() const;
   // The file that these bytes are a view of, or else `model`.
@@ -33,6 +36,7 @@ class SideFiles {
 
   std::filesystem::path model_;
   std::map<std::string, std::unique_ptr<InputFile>, std::less<>> files_;  // null for one that is missing
+  std::vector<std::pair<const SideFiles*, const InputFile*>> others_;
 };
 
 // The one of an output.

@@ -15,6 +15,7 @@ using protobuf::Message;
 
 // From here on, an initializer that is also an input is a default that the caller can override. Before, all are inputs.
 constexpr int64_t kFirstIrWithDefaults = 4;
+constexpr int64_t kFirstIrWithFunctions = 8;
 
 struct StoredValue {
   std::string_view info;    // its `value_info`, or for a constant that is listed as an input, that entry
@@ -41,10 +42,13 @@ struct Source final : Provenance {
   SideFiles side_files;
   int64_t ir_version = 0;
   int opset = 0;
-  size_t node_count = 0;  // of the graph as it was read
+  std::map<std::string_view, int64_t> imports;
+  std::vector<std::string_view> joined;  // ModelProto
+  size_t node_count = 0;                 // of the graph as it was read
+  size_t value_count = 0;
   std::vector<StoredValue> values;
   std::vector<StoredNode> nodes;
-  std::vector<std::string_view> boundaries;  // ValueInfoProto; empty in a function
+  std::vector<std::string_view> boundaries;  // ValueInfoProto; empty in a function; the name for a Keep
   std::vector<std::string_view> scopes;      // GraphProto or FunctionProto
 };
 
@@ -54,6 +58,8 @@ inline bool is_standard(std::string_view domain) { return domain.empty() || doma
 std::map<std::string_view, int64_t> imports_of(std::string_view message, uint32_t number);
 
 std::unique_ptr<Source> read_model(const InputFile& file, Graph& graph);
+OriginShifts take_in(Source& source, const Graph& graph, const Source& other, const Graph& other_graph,
+                     std::vector<std::string>& notes);
 void write_model(const Source& source, const Graph& graph, OutputFiles& out, std::vector<std::string>& notes);
 
 }  // namespace rw::onnx

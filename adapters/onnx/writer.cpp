@@ -42,6 +42,11 @@ class Writer {
         ir_version_(source.ir_version) {
     const int opset = graph[ScopeId{}].opset;
     if (opset != source.opset) ir_version_ = std::max<int64_t>(ir_version_, kLowestIrVersions.at(opset));
+    for (const ScopeId scope : graph.scope_ids()) {
+      if (graph[scope].kind == Scope::Kind::Function && graph[scope].origin == kNoOrigin) {
+        ir_version_ = std::max(ir_version_, kFirstIrWithFunctions);
+      }
+    }
   }
 
   Message model() {
@@ -49,8 +54,10 @@ class Writer {
     const std::string_view old = source_.file.bytes();
     Message message;
     message.integer(F::kIrVersion, ir_version_).copy(old, {F::kIrVersion, F::kGraph, F::kOpsetImport, F::kFunctions});
+    add_joined_properties(message);
     message.message(F::kGraph, graph({}));
     Domains domains = new_domains_;
+    for (const auto& [domain, version] : source_.imports) domains.insert(domain);
     Message functions;
     for (const ScopeId scope : graph_.scope_ids()) {
       if (graph_[scope].kind != Scope::Kind::Function || graph_[scope].erased) continue;
@@ -63,6 +70,46 @@ class Writer {
   }
 
  private:
+  // Where two models have a key, the first one's value stays.
+  void add_joined_properties(Message& message) const {
+    std::set<std::string_view> keys;
+    const auto add_new = [&](std::string_view model, Message& into) {
+      for (const Field& field : Fields(model)) {
+        if (field.number != ModelFields::kMetadataProps) continue;
+        if (keys.insert(bytes_of(field.bytes(), EntryFields::kKey)).second) into.raw(field.whole);
+      }
+    };
+    Message copied;
+    add_new(source_.file.bytes(), copied);
+    for (const std::string_view model : source_.joined) add_new(model, message);
+  }
+
+  // They follow their values' names, and go with their values.
+  void add_annotations(Message& message, ScopeId scope) const {
+    using F = AnnotationFields;
+    if (bytes_of(old_scope(scope), GraphFields::kQuantizationAnnotation).empty()) return;
+    std::map<std::string_view, std::string_view> names;
+    for (const NodeId node : graph_.nodes(scope)) {
+      if (graph_[node].role != Node::Role::Keep || graph_[node].origin == kNoOrigin) continue;
+      names[source_.boundaries[graph_[node].origin]] = names_[graph_.boundary_value(node)];
+    }
+    for (const Field& field : Fields(old_scope(scope))) {
+      if (field.number != GraphFields::kQuantizationAnnotation) continue;
+      bool is_whole = true;
+      const auto renamed = [&](std::string_view old, uint32_t number, uint32_t left_out) {
+        const std::string_view name = names[bytes_of(old, number)];
+        is_whole = is_whole && !name.empty();
+        return Message().copy(old, {number, left_out}).bytes(number, name);
+      };
+      Message annotation = renamed(field.bytes(), F::kTensorName, F::kQuantParameterTensorNames);
+      for (const Field& entry : Fields(field.bytes())) {
+        if (entry.number == F::kQuantParameterTensorNames)
+          annotation.message(entry.number, renamed(entry.bytes(), EntryFields::kValue, 0));
+      }
+      if (is_whole) message.message(field.number, annotation);
+    }
+  }
+
   void add_imports(Message& message, uint32_t number, std::string_view old, ScopeId scope, Domains needed) const {
     using F = OpsetFields;
     for (const Field& field : Fields(old)) {
@@ -74,7 +121,7 @@ class Writer {
         message.message(number, Message().copy(field.bytes(), {F::kVersion}).integer(F::kVersion, graph_[scope].opset));
       }
     }
-    const auto of_model = imports_of(source_.file.bytes(), ModelFields::kOpsetImport);
+    const auto& of_model = source_.imports;
     for (const std::string_view domain : needed) {
       const int64_t version = domain.empty()              ? graph_[scope].opset
                               : of_model.contains(domain) ? of_model.at(domain)
@@ -106,12 +153,12 @@ class Writer {
         throw FormatError(describe(graph_, id) + " calls a function that went with its last earlier call");
       }
     }
+    if (index_of(id) >= source_.node_count) new_domains_.insert(OpName(graph_.op_name(id)).domain);
     if (node.origin == kNoOrigin) {
       const OpName op(graph_.op_name(id));
       message.bytes(F::kOpType, op.name);
       if (!op.domain.empty()) message.bytes(F::kDomain, op.domain);
       if (!op.overload.empty()) message.bytes(F::kOverload, op.overload);
-      new_domains_.insert(op.domain);
     } else if (const StoredNode& old = source_.nodes[node.origin]; old.attributes == node.attributes) {
       return message.copy(old.bytes, {F::kInput, F::kOutput, F::kName});
     } else {
@@ -162,14 +209,14 @@ class Writer {
     message.bytes(F::kOutput, names_[value]);
     // Its name may clash once its graph has been inlined, and nothing refers to it.
     if (const std::string_view name = bytes_of(old.node, F::kName);
-        !name.empty() && index_of(value) < source_.values.size()) {
+        !name.empty() && index_of(value) < source_.value_count) {
       message.bytes(F::kName, name);
     }
+    new_domains_.insert("");
     if (!old.node.empty() && !tensors_.moves(graph_.constant(value), old.tensor, old.is_external)) {
       return message.copy(old.node, {F::kOutput, F::kName});
     }
     if (old.node.empty()) message.bytes(F::kOpType, "Constant");
-    new_domains_.insert("");
     Message attribute;
     attribute.bytes(AttributeFields::kName, old.is_sparse ? "sparse_value" : "value");
     attribute.message(old.is_sparse ? AttributeFields::kSparseTensor : AttributeFields::kT,
@@ -232,8 +279,9 @@ class Writer {
     Message message;
     add_nodes(message, F::kNode, scope);
     if (graph_[scope].origin == kNoOrigin) message.bytes(F::kName, fmt::format("graph{}", index_of(scope)));
-    message.copy(old_scope(scope),
-                 {F::kNode, F::kInitializer, F::kSparseInitializer, F::kInput, F::kOutput, F::kValueInfo});
+    message.copy(old_scope(scope), {F::kNode, F::kInitializer, F::kSparseInitializer, F::kInput, F::kOutput,
+                                    F::kValueInfo, F::kQuantizationAnnotation});
+    add_annotations(message, scope);
     Message listed;
     for (const ValueId value : names_.values_of(scope)) {
       if (!holds_data(value) || is_constant_node(value)) continue;
@@ -255,6 +303,10 @@ class Writer {
     using F = FunctionFields;
     new_domains_.clear();
     Message message;
+    if (graph_[scope].origin == kNoOrigin) {
+      const OpName op(graph_[scope].name);
+      message.bytes(F::kName, op.name).bytes(F::kDomain, op.domain);
+    }
     message.copy(old_scope(scope), {F::kNode, F::kInput, F::kOutput, F::kValueInfo, F::kOpsetImport});
     for (const NodeId input : graph_[scope].inputs) message.bytes(F::kInput, names_[graph_.boundary_value(input)]);
     for (const NodeId output : graph_[scope].outputs) message.bytes(F::kOutput, names_[graph_.boundary_value(output)]);
@@ -276,10 +328,9 @@ class Writer {
 }  // namespace
 
 void write_model(const Source& source, const Graph& graph, OutputFiles& out, std::vector<std::string>& notes) {
-  const auto imports = imports_of(source.file.bytes(), ModelFields::kOpsetImport);
   refuse_foreign_ops(graph, "ONNX", [&](NodeId node) {
     const std::string_view domain = OpName(graph.op_name(node)).domain;
-    return graph[node].origin == kNoOrigin && !imports.contains(domain) &&
+    return graph[node].origin == kNoOrigin && !source.imports.contains(domain) &&
            std::ranges::count(standard_library().dialects, domain) > 0;
   });
   const Naming names(graph);

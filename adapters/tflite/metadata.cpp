@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "adapters/tflite/source.h"
 #include "adapters/tflite/table_writer.h"
 
 namespace rw::tflite {
@@ -135,13 +136,28 @@ std::string renumbered_compression(std::string_view bytes, std::span<const Origi
   return {written.begin(), written.end()};
 }
 
-std::optional<std::string> realigned_interface_metadata(std::string_view bytes, const Graph& graph, Table old_main) {
+std::optional<std::string> realigned_interface_metadata(const Source& source, const Graph& graph) {
   const Scope& main = graph[ScopeId{}];
+  const Table old_main = source.subgraph(0);
   if (are_in_place(graph, main.inputs, old_main.numbers<int32_t>(kSubGraph["inputs"]).size()) &&
       are_in_place(graph, main.outputs, old_main.numbers<int32_t>(kSubGraph["outputs"]).size())) {
     return std::nullopt;
   }
-  const Table root = verify(bytes, kInterfaceRoot).root;
+  // Offsets are relative, so the descriptions of joined models can be pointed to where they lie behind the first.
+  constexpr size_t kAlignment = 16;
+  std::string bytes(source.metadata(kInterfaceMetadata));
+  std::map<const Source*, std::pair<size_t, size_t>> ranges = {{&source, {0, bytes.size()}}};
+  for (const Source* other : source.joined) {
+    const std::string_view more = source.keeps_files_of(*other) ? other->metadata(kInterfaceMetadata) : "";
+    if (more.empty()) continue;
+    bytes.resize((bytes.size() + kAlignment - 1) / kAlignment * kAlignment);
+    ranges[other] = {bytes.size(), more.size()};
+    bytes += more;
+  }
+  std::map<const Source*, Table> roots;
+  for (const auto& [home, range] : ranges)
+    roots[home] = verify(std::string_view(bytes).substr(range.first, range.second), kInterfaceRoot).root;
+  const Table root = roots[&source];
   const Vector<Table> old = root.tables(kInterfaceRoot["subgraphs"]);
   if (old.empty()) return std::nullopt;
 
@@ -149,15 +165,16 @@ std::optional<std::string> realigned_interface_metadata(std::string_view bytes, 
   writer.keep_source();
   Fields interface = fields_in_place(writer, bytes, old[0], kInterfaceFields);
   for (const Field& list : kInterfaceFields) {
-    const Vector<Table> described = old[0].tables(list);
     std::vector<Ref> entries;
     for (const NodeId node : list.name == "inputs" ? main.inputs : main.outputs) {
-      const Origin place = graph[node].origin;
+      const auto [home, place] = source.home_of(graph[node].origin);
+      const Vector<Table> graphs = roots[home].tables(kInterfaceRoot["subgraphs"]);
+      const Vector<Table> described = (graphs.empty() ? Table() : graphs[0]).tables(list);
       entries.push_back(place < described.size()
                             ? writer.in_place(described[place].start())
                             : writer.table(Fields().link({.name = "name"}, writer.string(graph.node_name(node)))));
     }
-    if (!described.empty()) interface.link(list, writer.tables(entries));
+    if (!old[0].tables(list).empty()) interface.link(list, writer.tables(entries));
   }
   std::vector<Ref> subgraphs = {writer.table(interface)};
   for (size_t i = 1; i < old.size(); ++i) subgraphs.push_back(writer.in_place(old[i].start()));

@@ -8,6 +8,8 @@
 
 namespace rw::tflite {
 
+struct Source;
+
 constexpr std::string_view kMemoryPlan = "OfflineMemoryAllocation";
 constexpr std::string_view kRuntimeVersion = "min_runtime_version";
 constexpr std::string_view kInterfaceMetadata = "TFLITE_METADATA";
@@ -29,7 +31,7 @@ std::string renumbered_compression(std::string_view bytes, std::span<const Origi
 
 // The description of the main graph's inputs and outputs, with its entries moved to where those now stand.
 // Nothing if none has moved.
-std::optional<std::string> realigned_interface_metadata(std::string_view bytes, const Graph& graph, Table old_main);
+std::optional<std::string> realigned_interface_metadata(const Source& source, const Graph& graph);
 
 // The first release whose runtime has that version of a builtin op, such as "2.3.0"; empty if none is recorded.
 std::string first_runtime_with(std::string_view op, int version);

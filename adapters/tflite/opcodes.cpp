@@ -50,7 +50,10 @@ int Opcodes::index_of_new(OpId op, int version) {
 std::string Opcodes::runtime_needed() const {
   std::string latest;
   for (const Entry& entry : entries_) {
-    const std::string release = entry.old ? "" : first_runtime_with(graph_.interner.op_name(entry.op), entry.version);
+    if (entry.old && !has_lowered) continue;
+    const std::string release =
+        first_runtime_with(entry.old ? op_name_of(entry.old) : graph_.interner.op_name(entry.op), entry.version);
+    if (release.empty() && has_lowered) return "";
     if (is_later_release(release, latest)) latest = release;
   }
   return latest;

@@ -24,6 +24,8 @@ class Opcodes {
   std::string runtime_needed() const;
   Ref write(TableWriter& writer) const;
 
+  bool has_lowered = false;  // some op has a lower version than it had, so all decide which runtime is needed
+
  private:
   struct Entry {
     Table old;

@@ -73,6 +73,7 @@ class SubgraphReader {
     std::vector<SignatureEntry> found;
     for (const Table entry : entries) {
       const int64_t tensor = entry.integer(kTensorMap["tensor_index"]);
+      graph_.aliases.emplace(entry.bytes(kTensorMap["name"]), operand(tensor));
       std::deque<Origin>& open = places[tensor];
       found.push_back(open.empty()
                           ? SignatureEntry{.keep = graph_.add_boundary(Node::Role::Keep, scope_, operand(tensor))}

@@ -39,7 +39,15 @@ struct Source final : Provenance {
   std::string_view custom_options(Table op) const;
   // Empty if there is no such entry.
   std::string_view metadata(std::string_view name) const;
-  Table subgraph(size_t index) const { return model.tables(kModel["subgraphs"])[index]; }
+  // Empty for a new one.
+  Table subgraph(Origin index) const { return index == kNoOrigin ? Table() : model.tables(kModel["subgraphs"])[index]; }
+
+  // The model that an Input or an Output comes from, and its place there (join.cpp).
+  static constexpr Origin kPlacesPerModel = 1U << 20U;
+  std::pair<const Source*, Origin> home_of(Origin boundary) const;
+  // The model whose appended files the output gets, and whether those include the other's.
+  const Source& with_archive() const;
+  bool keeps_files_of(const Source& other) const;
 
   std::string_view file;
   std::string_view structure;  // the FlatBuffer
@@ -47,6 +55,7 @@ struct Source final : Provenance {
   std::string_view tail;      // what follows the model and its data
   bool states_ranks = false;  // whether any tensor has `has_rank`, which old files lack
   std::vector<Signature> signatures;
+  std::vector<const Source*> joined;
   std::vector<Table> operators_with_unknowns;  // their op or some of their fields are newer than this program
   // For each subgraph, the tensors that the graph has a value for or that belong to one; the others are strays.
   std::vector<std::vector<bool>> accounted;
@@ -64,6 +73,8 @@ std::string op_name_of(Table opcode);
 std::span<const Field> tensor_fields_of_details(Table quantization);
 
 std::unique_ptr<Source> read_model(std::string_view file, Graph& graph);
+OriginShifts take_in(Source& source, const Graph& graph, const Source& other, Graph& other_graph,
+                     std::vector<std::string>& notes);
 void write_model(const InputFile& file, const Source& source, const Graph& graph, OutputFile& out,
                  std::vector<std::string>& notes);
 

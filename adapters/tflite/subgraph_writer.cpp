@@ -26,14 +26,16 @@ SubgraphWriter::SubgraphWriter(Output& output, ScopeId scope, std::span<const Va
       keep_tensor(origin);
     }
   }
-  const std::vector<bool>& accounted = out_.source.accounted[graph_[scope].origin];
+  static const std::vector<bool> kNone;
+  const std::vector<bool>& accounted = old_ ? out_.source.accounted[graph_[scope].origin] : kNone;
   for (int64_t index = 0; index < std::ssize(accounted); ++index) {
     if (!accounted[index]) keep_tensor(index);
   }
   for (const NodeId node : graph_.nodes(scope)) {
     if (graph_[node].role != Node::Role::Compute || graph_[node].origin == kNoOrigin) continue;
     const Table op = old_operator(node);
-    out_.opcodes.keep(op.integer(kOperator["opcode_index"]));
+    if (keeps_opcode(node)) out_.opcodes.keep(op.integer(kOperator["opcode_index"]));
+    out_.opcodes.has_lowered = out_.opcodes.has_lowered || !keeps_opcode(node);
     for (const int32_t index : op.numbers<int32_t>(kOperator["intermediates"])) keep_tensor(index);
   }
 
@@ -48,6 +50,12 @@ SubgraphWriter::SubgraphWriter(Output& output, ScopeId scope, std::span<const Va
 
 Table SubgraphWriter::old_operator(NodeId node) const {
   return graph_[node].origin == kNoOrigin ? Table() : old_.tables(kSubGraph["operators"])[graph_[node].origin];
+}
+
+bool SubgraphWriter::keeps_opcode(NodeId node) const {
+  const Table opcode =
+      out_.source.model.tables(kModel["operator_codes"])[old_operator(node).integer(kOperator["opcode_index"])];
+  return graph_[node].version == static_cast<uint16_t>(opcode.integer(kOperatorCode["version"]));
 }
 
 // A tensor keeps its buffer, and the tensors that hold its scales.
@@ -73,6 +81,7 @@ Ref SubgraphWriter::old_tensor(int64_t old_index, ValueId value) {
     fields.link(kTensor["name"], writer_.string(graph_[value].name));
   }
 
+  if (value != ValueId::None && graph_[value].retyped) add_shape(*graph_[value].type, fields);
   const Table parameters = tensor.table(kTensor["quantization"]);
   if (const std::span<const Field> references = tensor_fields_of_details(parameters); !references.empty()) {
     const Field& field = kQuantizationParameters["details"];
@@ -94,7 +103,7 @@ int32_t SubgraphWriter::stored_extent(int64_t dimension) {
   if (out_.stored_extents.try_emplace(kAnyExtent, 1).second) {
     for (const ValueId id : graph_.value_ids()) {
       const Value& value = graph_[id];
-      if (value.origin == kNoOrigin) continue;
+      if (value.origin == kNoOrigin || value.retyped) continue;
       const Table tensor = out_.source.subgraph(graph_[value.scope].origin).tables(kSubGraph["tensors"])[value.origin];
       const Vector<int32_t> stored = tensor.numbers<int32_t>(kTensor["shape"]);
       for (size_t axis = 0; axis < std::min(stored.size(), value.type->shape.size()); ++axis) {
@@ -121,17 +130,18 @@ Ref SubgraphWriter::quantization(const Quantization& quantization) {
   return writer_.table(fields.set(kQuantizationParameters["quantized_dimension"], quantization.axis));
 }
 
-Ref SubgraphWriter::new_tensor(const Type& type, std::string_view name, uint32_t buffer) {
+void SubgraphWriter::add_shape(const Type& type, Fields& fields) {
+  const auto in_signature = [](int64_t dimension) { return static_cast<int32_t>(std::max(dimension, kAnyExtent)); };
+  fields.link(kTensor["shape"], indices(type.shape, [&](int64_t dimension) { return stored_extent(dimension); }));
+  fields.link(kTensor["shape_signature"], type.ranked && !type.is_static() ? indices(type.shape, in_signature) : 0);
+}
+
+Ref SubgraphWriter::new_tensor(const Type& type, std::string_view name, uint32_t buffer, bool is_variable) {
   Fields fields;
   fields.link(kTensor["name"], writer_.string(name))
       .set(kTensor["type"], tensor_type_of(type.dtype))
       .set(kTensor["buffer"], buffer);
-  fields.link(kTensor["shape"], indices(type.shape, [&](int64_t dimension) { return stored_extent(dimension); }));
-  if (type.ranked && !type.is_static()) {
-    fields.link(kTensor["shape_signature"], indices(type.shape, [](int64_t dimension) {
-                  return static_cast<int32_t>(std::max(dimension, kAnyExtent));
-                }));
-  }
+  add_shape(type, fields.set(kTensor["is_variable"], is_variable ? 1 : 0));
   if (type.quantization) fields.link(kTensor["quantization"], quantization(*type.quantization));
   return writer_.table(fields.set(kTensor["has_rank"], type.ranked && out_.source.states_ranks ? 1 : 0));
 }
@@ -197,7 +207,9 @@ Ref SubgraphWriter::write_operator(NodeId id) {
                          fields.set(kOperator["opcode_index"], out_.opcodes.index_of_new(node.op, node.version)));
   }
 
-  fields.set(kOperator["opcode_index"], out_.opcodes.index_of_kept(old.integer(kOperator["opcode_index"])));
+  fields.set(kOperator["opcode_index"], keeps_opcode(id)
+                                            ? out_.opcodes.index_of_kept(old.integer(kOperator["opcode_index"]))
+                                            : out_.opcodes.index_of_new(node.op, node.version));
   if (const Vector<int32_t> inner = old.numbers<int32_t>(kOperator["intermediates"]); !inner.empty()) {
     fields.link(kOperator["intermediates"], indices(inner, [&](int32_t index) { return new_indices_[index]; }));
   }
@@ -222,8 +234,9 @@ Ref SubgraphWriter::write() {
   for (const ValueId id : new_values_) {
     const Value& value = graph_[id];
     const uint32_t buffer = value.is_constant() ? out_.buffers.add(graph_.constant(id)) : 0;
-    tensors_.push_back(value.origin == kNoOrigin ? new_tensor(*value.type, value.name, buffer)
-                                                 : old_tensor(value.origin, id));
+    tensors_.push_back(value.origin == kNoOrigin
+                           ? new_tensor(*value.type, value.name, buffer, value.storage == Value::Storage::State)
+                           : old_tensor(value.origin, id));
   }
   std::vector<Ref> operators;
   for (const NodeId node : graph_.nodes(scope_)) {
@@ -235,6 +248,7 @@ Ref SubgraphWriter::write() {
   fields.link(kSubGraph["tensors"], writer_.tables(tensors_)).link(kSubGraph["operators"], writer_.tables(operators));
   fields.link(kSubGraph["inputs"], indices(graph_[scope_].inputs, boundary_index));
   fields.link(kSubGraph["outputs"], indices(graph_[scope_].outputs, boundary_index));
+  if (!old_) fields.link(kSubGraph["name"], writer_.string(graph_[scope_].name));
   return writer_.table(kSubGraph, old_, fields);
 }
 

@@ -35,9 +35,11 @@ class SubgraphWriter {
 
  private:
   Table old_operator(NodeId node) const;
+  bool keeps_opcode(NodeId node) const;
   void keep_tensor(int64_t old_index);
   Ref old_tensor(int64_t old_index, ValueId value);
-  Ref new_tensor(const Type& type, std::string_view name, uint32_t buffer);
+  void add_shape(const Type& type, Fields& fields);
+  Ref new_tensor(const Type& type, std::string_view name, uint32_t buffer, bool is_variable = false);
   Ref quantization(const Quantization& quantization);
   int32_t stored_extent(int64_t dimension);
   Ref indices(const auto& items, auto index_of_item);

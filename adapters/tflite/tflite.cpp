@@ -23,6 +23,10 @@ class TfliteAdapter final : public Adapter {
     return {bytes.begin(), bytes.end()};
   }
   void read(Model& model) const override { model.provenance = read_model(model.file->bytes(), model.graph); }
+  OriginShifts take_in(Model& model, Model& other, std::vector<std::string>& notes) const override {
+    return tflite::take_in(dynamic_cast<Source&>(*model.provenance), model.graph,
+                           dynamic_cast<Source&>(*other.provenance), other.graph, notes);
+  }
   void write(const Model& model, OutputFiles& out, std::vector<std::string>& notes) const override {
     write_model(*model.file, dynamic_cast<const Source&>(*model.provenance), model.graph, out.main(), notes);
   }

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <set>
+
 #include "adapters/tflite/archive.h"
 #include "adapters/tflite/metadata.h"
 #include "adapters/tflite/subgraph_writer.h"
@@ -32,7 +34,7 @@ class ModelWriter {
     fields.link(kModel["buffers"], out_.buffers.write_tables(writer));
     out_.buffers.write_file(writer.finish(writer.table(kModel, source_.model, fields), kIdentifier.data()), input,
                             file);
-    Archive(source_.file, source_.tail).write(input, file);
+    Archive(source_.with_archive().file, source_.with_archive().tail).write(input, file);
   }
 
  private:
@@ -91,27 +93,49 @@ class ModelWriter {
     buffers.number_kept();
   }
 
-  Ref write_signature_entries(Vector<Table> old, std::span<const SignatureEntry> entries,
+  // What the signature of a joined model called an input or output of its own.
+  std::string_view joined_name(NodeId node, const Field& list) const {
+    const auto [home, place] = source_.home_of(graph_[node].origin);
+    if (home == nullptr || home->signatures.empty()) return {};
+    const std::vector<SignatureEntry>& entries =
+        list.name == "inputs" ? home->signatures[0].inputs : home->signatures[0].outputs;
+    const size_t index = std::ranges::find(entries, place, &SignatureEntry::place) - entries.begin();
+    return index == entries.size()
+               ? ""
+               : home->model.tables(kModel["signature_defs"])[0].tables(list)[index].bytes(kTensorMap["name"]);
+  }
+
+  // An entry keeps its name until its tensor is renamed.
+  Ref write_signature_entries(Table signature, const Field& list, std::span<const SignatureEntry> entries,
                               std::span<const NodeId> boundary) {
     TableWriter& writer = out_.writer;
-    const auto pointing_at = [&](NodeId node) {
-      return Fields().set(kTensorMap["tensor_index"], out_.tensor_indices[graph_.boundary_value(node)]);
+    const Vector<Table> old = signature.tables(list);
+    const Vector<Table> old_tensors =
+        source_.subgraph(signature.integer(kSignatureDef["subgraph_index"])).tables(kSubGraph["tensors"]);
+    std::set<std::string> taken;
+    std::vector<Ref> written;
+    const auto add = [&](NodeId node, Table entry, std::string_view wanted) {
+      std::string name(wanted.empty() || taken.contains(std::string(wanted)) ? graph_.node_name(node) : wanted);
+      while (!taken.insert(name).second) name += "_2";
+      Fields fields;
+      fields.set(kTensorMap["tensor_index"], out_.tensor_indices[graph_.boundary_value(node)])
+          .link(kTensorMap["name"], writer.string(name));
+      written.push_back(writer.table(kTensorMap, entry, fields));
     };
     std::map<Origin, NodeId> by_place;
     for (const NodeId node : boundary) by_place[graph_[node].origin] = node;
-    std::vector<Ref> written;
     for (size_t i = 0; i < entries.size(); ++i) {
       const auto holder = by_place.find(entries[i].place);
       const NodeId node = entries[i].place == kNoOrigin ? entries[i].keep
                           : holder == by_place.end()    ? NodeId::None
                                                         : holder->second;
-      if (node != NodeId::None) written.push_back(writer.table(kTensorMap, old[i], pointing_at(node)));
+      if (node == NodeId::None || graph_[node].erased) continue;
+      const bool is_renamed =
+          graph_.node_name(node) != old_tensors[old[i].integer(kTensorMap["tensor_index"])].bytes(kTensor["name"]);
+      add(node, old[i], is_renamed ? "" : old[i].bytes(kTensorMap["name"]));
     }
     for (const NodeId node : boundary) {
-      if (graph_[node].origin == kNoOrigin) {
-        written.push_back(
-            writer.table(pointing_at(node).link(kTensorMap["name"], writer.string(graph_.node_name(node)))));
-      }
+      if (graph_[node].origin >= Source::kPlacesPerModel) add(node, Table(), joined_name(node, list));
     }
     return writer.tables(written);
   }
@@ -123,9 +147,9 @@ class ModelWriter {
       const int64_t subgraph = old[i].integer(kSignatureDef["subgraph_index"]);
       const Scope& scope = graph_[static_cast<ScopeId>(subgraph)];
       Fields fields;
-      fields.link(kSignatureDef["inputs"], write_signature_entries(old[i].tables(kSignatureDef["inputs"]),
-                                                                   source_.signatures[i].inputs, scope.inputs));
-      fields.link(kSignatureDef["outputs"], write_signature_entries(old[i].tables(kSignatureDef["outputs"]),
+      fields.link(kSignatureDef["inputs"],
+                  write_signature_entries(old[i], kSignatureDef["inputs"], source_.signatures[i].inputs, scope.inputs));
+      fields.link(kSignatureDef["outputs"], write_signature_entries(old[i], kSignatureDef["outputs"],
                                                                     source_.signatures[i].outputs, scope.outputs));
       written.push_back(out_.writer.table(
           kSignatureDef, old[i], fields.set(kSignatureDef["subgraph_index"], out_.subgraph_indices[subgraph])));
@@ -135,7 +159,7 @@ class ModelWriter {
 
   // Nothing if the entry holds as it is.
   std::optional<std::string> updated_metadata(std::string_view name, std::string_view old) {
-    if (name == kInterfaceMetadata) return realigned_interface_metadata(old, graph_, source_.subgraph(0));
+    if (name == kInterfaceMetadata) return realigned_interface_metadata(source_, graph_);
     if (name == kCompression) return compression([&](int64_t index) { return out_.buffers.index_of_kept(index); });
     if (name == kControlDependencies) {
       Dependencies dependencies;
@@ -145,7 +169,7 @@ class ModelWriter {
     constexpr size_t kVersionBytes = 16;
     const std::string_view stated = old.substr(0, old.find('\0'));
     std::string needed = name == kRuntimeVersion && !stated.empty() ? out_.opcodes.runtime_needed() : "";
-    if (!is_later_release(needed, stated) || needed.empty()) return std::nullopt;
+    if (needed.empty() || (!is_later_release(needed, stated) && !out_.opcodes.has_lowered)) return std::nullopt;
     needed.resize(kVersionBytes);
     return needed;
   }

@@ -247,7 +247,11 @@ Rule compile_run(Library& library, const Module& module, const Syntax& statement
   for (const Pass& pass : all_passes()) {
     if (known.emplace_back(pass.signature.name) != name.text()) continue;
     ExpressionCompiler compiler(library, module);
-    Rule call{.name = known.back(), .span = statement[0].span, .from_standard_library = module.standard, .pass = &pass};
+    Rule call{.name = known.back(),
+              .span = statement[0].span,
+              .from_standard_library = module.standard,
+              .pass = &pass,
+              .folder = module.folder};
     call.arguments = compiler.compile_run(statement[0], pass.signature).args;
     call.plan.frame_size = compiler.variables.frame_size();
     return call;

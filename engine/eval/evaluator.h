@@ -96,10 +96,8 @@ class Evaluator {
   }
   const re2::RE2& regex(std::string_view pattern);
 
-  const Op& op_of(NodeId node) {
-    const OpId id = graph[node].op;
-    return index_of(id) < ops_.size() && ops_[id] != nullptr ? *ops_[id] : link(id);
-  }
+  const Op& op_of(NodeId node) { return op_of(graph[node].op); }
+  const Op& op_of(OpId id) { return index_of(id) < ops_.size() && ops_[id] != nullptr ? *ops_[id] : link(id); }
   NodeView view(NodeId node);
   // The node that makes a value, drafted or real, or the node that a Node datum names.
   std::optional<NodeView> producer_view(Datum value);

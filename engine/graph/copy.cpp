@@ -1,6 +1,13 @@
 #include "engine/graph/copy.h"
 
 namespace rw {
+namespace {
+
+Origin shifted(Origin origin, Origin shift) {
+  return origin == kNoOrigin || shift == kNoOrigin ? kNoOrigin : origin + shift;
+}
+
+}  // namespace
 
 Datum with_scopes(Arena& arena, Datum datum, absl::FunctionRef<ScopeId(const Datum&)> replace) {
   if (datum.is(Datum::Kind::Scope)) return Datum::of(replace(datum));
@@ -17,56 +24,85 @@ Datum with_scopes(Arena& arena, Datum datum, absl::FunctionRef<ScopeId(const Dat
   return datum;
 }
 
-ValueId Copier::copy_value(ValueId value, ScopeId target) { return copies[value] = graph_.copy_value(value, target); }
+const Type* Copier::counterpart(const Type* type) {
+  if (&from_ == &graph_) return type;
+  Type copy = *type;
+  for (int64_t& dimension : copy.shape) {
+    if (!is_symbol(dimension)) continue;
+    const auto [symbol, is_new] = symbols_.try_emplace(dimension);
+    const std::string_view name = from_.interner.symbols.given_name(dimension);
+    if (is_new) symbol->second = name.empty() ? graph_.interner.symbols.fresh() : graph_.interner.symbols.named(name);
+    dimension = symbol->second;
+  }
+  return graph_.interner.type(copy);
+}
+
+ValueId Copier::copy_value(ValueId value, ScopeId target) {
+  return copies[value] = graph_.copy_value(from_, value, target, counterpart(from_[value].type),
+                                           shifted(from_[value].origin, shifts_.values));
+}
 
 ValueId Copier::counterpart(ValueId value, ScopeId target) {
   if (value == ValueId::None) return value;
   if (const auto found = copies.find(value); found != copies.end()) return found->second;
-  const auto home = targets_.find(graph_[value].scope);
+  const auto home = targets_.find(from_[value].scope);
   if (home != targets_.end()) return copy_value(value, home->second);
   const bool is_cut_off = graph_[target].kind != Scope::Kind::Nested && graph_[value].scope != target;
   return is_cut_off ? graph_.copy_value(value, target) : value;  // only a constant can be
 }
 
+// A function is shared by its callers, and so copied only from another graph, once.
+ScopeId Copier::counterpart(ScopeId scope) {
+  if (from_[scope].kind == Scope::Kind::Nested) return copy_scope(scope);
+  return &from_ == &graph_ ? scope : targets_.contains(scope) ? targets_[scope] : copy_scope(scope);
+}
+
+OpId Copier::op_for(NodeId node) {
+  const OpId op = graph_.interner.op(from_.op_name(node));
+  const std::span<const ScopeId> called = from_.function_of(from_[node].op);
+  if (!called.empty() && graph_.function_of(op).empty()) graph_.define_function(op, counterpart(called[0]));
+  return op;
+}
+
+NodeId Copier::copy_boundary(NodeId node, ScopeId target) {
+  const Node old = from_[node];
+  return graph_.add_boundary(old.role, target, counterpart(from_.boundary_value(node), target),
+                             shifted(old.origin, shifts_.boundaries));
+}
+
 ScopeId Copier::copy_scope(ScopeId source) {
-  const Scope old = graph_[source];
-  const ScopeId target = graph_.add_scope(old.kind, old.name, old.origin);
+  const Scope old = from_[source];
+  const ScopeId target = targets_[source] = graph_.add_scope(old.kind, old.name, shifted(old.origin, shifts_.scopes));
   graph_.set_opset(target, old.opset);
-  for (const NodeId input : old.inputs) {
-    graph_.add_boundary(Node::Role::Input, target, copy_value(graph_.boundary_value(input), target),
-                        graph_[input].origin);
-  }
+  for (const NodeId input : old.inputs) copy_boundary(input, target);
   copy_nodes(source, target, NodeId::None);
-  for (const NodeId output : old.outputs) {
-    graph_.add_boundary(Node::Role::Output, target, counterpart(graph_.boundary_value(output), target),
-                        graph_[output].origin);
-  }
+  for (const NodeId output : old.outputs) copy_boundary(output, target);
   return target;
 }
 
-void Copier::copy_nodes(ScopeId source, ScopeId target, NodeId before) {
+void Copier::copy_nodes(ScopeId source, ScopeId target, NodeId before, absl::FunctionRef<bool(NodeId)> wanted) {
   targets_[source] = target;
   absl::flat_hash_map<NodeId, NodeId> nodes;
   std::vector<ValueId> operands;
   Arena arena;
-  for (const NodeId id : graph_.nodes(source)) {
-    const Node old = graph_[id];
-    if (old.role != Node::Role::Compute) continue;
-    const Datum attributes = with_scopes(arena, Datum::of(graph_.attributes(id)), [&](const Datum& nested) {
-      return graph_[nested.scope()].kind == Scope::Kind::Nested ? copy_scope(nested.scope()) : nested.scope();
-    });
+  for (const NodeId id : from_.nodes(source)) {
+    const Node old = from_[id];
+    if (old.role != Node::Role::Compute || !wanted(id)) continue;
+    const Datum attributes = with_scopes(arena, Datum::of(from_.attributes(id)),
+                                         [&](const Datum& nested) { return counterpart(nested.scope()); });
+    const OpId op = op_for(id);
     operands.clear();
-    for (const UseId use : old.operands) operands.push_back(counterpart(graph_[use].value, target));
-    const Node node{.op = old.op,
+    for (const UseId use : old.operands) operands.push_back(counterpart(from_[use].value, target));
+    const Node node{.op = op,
                     .attributes = graph_.interner.attributes(attributes.attributes()),
                     .results = {static_cast<ValueId>(graph_.value_ids().size()), old.results.count},
                     .scope = target,
-                    .origin = graph_.has_portable_origins ? old.origin : kNoOrigin,
+                    .origin = shifted(old.origin, shifts_.nodes),
                     .version = old.version};
     for (const ValueId result : old.results) copy_value(result, target);
     made.push_back(nodes[id] = graph_.add_node(node, operands, before));
-    if (graph_.has_own_name(id)) graph_.set_node_name(made.back(), graph_.node_name(id));
-    for (const NodeId earlier : old.has_control_edges ? graph_.control_edges(id).before : std::vector<NodeId>()) {
+    if (from_.has_own_name(id)) graph_.set_node_name(made.back(), from_.node_name(id));
+    for (const NodeId earlier : old.has_control_edges ? from_.control_edges(id).before : std::vector<NodeId>()) {
       if (nodes.contains(earlier)) graph_.add_control_edge(nodes[earlier], made.back());
     }
   }

@@ -75,15 +75,27 @@ void Graph::define_function(OpId op, ScopeId scope) {
   functions_[op] = scope;
 }
 
-ValueId Graph::copy_value(ValueId value, ScopeId scope) {
-  const Value old = values_[value];
-  const ValueId copy = add_value(scope, old.type, old.name, has_portable_origins ? old.origin : kNoOrigin);
+ValueId Graph::copy_value(const Graph& from, ValueId value, ScopeId scope, const Type* type, Origin origin) {
+  const Value old = from[value];
+  const ValueId copy = add_value(scope, type, old.name, origin);
   values_[copy].storage = old.storage;
   values_[copy].is_attribute = old.is_attribute;
-  if (old.is_constant()) {
-    set_constant(copy, constant(value), has_portable_origins ? old.storage : Value::Storage::Dense);
-  }
+  // Only its origin tells how a sparse constant is stored.
+  const bool is_dense_now = old.storage == Value::Storage::Sparse && origin == kNoOrigin;
+  if (old.is_constant() || old.storage == Value::Storage::Default)
+    set_constant(copy, from.constant(value), is_dense_now ? Value::Storage::Dense : old.storage);
   return copy;
+}
+
+bool Graph::is_called(ValueId value, std::string_view name) const {
+  const auto [first, last] = aliases.equal_range(name);
+  return values_[value].name == name ||
+         std::any_of(first, last, [&](const auto& alias) { return alias.second == value; });
+}
+
+void Graph::set_version(NodeId node, uint16_t version) {
+  nodes_[node].version = version;
+  record({Edit::Kind::Reform, node});
 }
 
 void Graph::retype(ValueId value, const Type* type) {
@@ -203,6 +215,8 @@ void Graph::take_place_of(NodeId old) {
 
 void Graph::move_in_interface(NodeId node, size_t index) {
   std::vector<NodeId>& interface = interface_of(nodes_[node]);
+  if (index < interface.size() && interface[index] == node) return;
+  record({Edit::Kind::Reorder, node});
   std::erase(interface, node);
   interface.insert(interface.begin() + static_cast<ptrdiff_t>(std::min(index, interface.size())), node);
 }

@@ -109,7 +109,18 @@ struct Redirect {
 
 // One entry of the journal.
 struct Edit {
-  enum class Kind : uint8_t { AddNode, EraseNode, MoveNode, Redirect, Rename, Reform, Retype, EraseValue, Opset };
+  enum class Kind : uint8_t {
+    AddNode,
+    EraseNode,
+    MoveNode,
+    Redirect,
+    Rename,
+    Reform,
+    Retype,
+    EraseValue,
+    Opset,
+    Reorder
+  };
   Kind kind;
   NodeId node = NodeId::None;
   ValueId value = ValueId::None;
@@ -177,6 +188,8 @@ class Graph {
   NodeId ancestor_in(ScopeId scope, NodeId node) const;
   bool is_visible(ValueId value, ScopeId from) const;
   bool is_back_edge(UseId use) const;
+  // By its own name, or by an alias.
+  bool is_called(ValueId value, std::string_view name) const;
   // Whether an Input, Output or Keep node fixes the value's name.
   bool is_interface(ValueId value) const;
 
@@ -190,7 +203,11 @@ class Graph {
   // Values made one after another have consecutive ids.
   ValueId add_value(ScopeId scope, const Type* type, std::string_view name = {}, Origin origin = kNoOrigin);
   // Another value like this one, with no producer and no use.
-  ValueId copy_value(ValueId value, ScopeId scope);
+  ValueId copy_value(const Graph& from, ValueId value, ScopeId scope, const Type* type, Origin origin);
+  ValueId copy_value(ValueId value, ScopeId scope) {
+    return copy_value(*this, value, scope, values_[value].type,
+                      has_portable_origins ? values_[value].origin : kNoOrigin);
+  }
   void set_constant(ValueId value, Tensor tensor, Value::Storage storage = Value::Storage::Dense);
   void set_state(ValueId value) { values_[value].storage = Value::Storage::State; }
   void set_type(ValueId value, const Type* type) { values_[value].type = type; }
@@ -207,6 +224,7 @@ class Graph {
   NodeId add_node(const Node& node, std::span<const ValueId> operands, NodeId before = NodeId::None);
   // Spells the node in another way. Its results and its nested graphs stay.
   void reform(NodeId node, OpId op, std::span<const ValueId> operands, AttributesId attributes);
+  void set_version(NodeId node, uint16_t version);
   // The input goes, and its default becomes a constant.
   void freeze(NodeId input);
   // An Input or Output goes last in its scope's interface.
@@ -235,8 +253,9 @@ class Graph {
   void quietly(absl::FunctionRef<void()> action);
 
   Interner interner;
-  bool has_portable_origins = false;  // whether an origin stays valid in another scope
-  bool has_loops = false;             // whether the format lets edges point backwards
+  std::multimap<std::string_view, ValueId> aliases;  // other names that users know values by, as those in signatures
+  bool has_portable_origins = false;                 // whether an origin stays valid in another scope
+  bool has_loops = false;                            // whether the format lets edges point backwards
   std::vector<Edit>* journal = nullptr;
 
  private:

@@ -1,6 +1,7 @@
 #include "engine/graph/names.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <fmt/format.h>
 
 #include "dsl/error.h"
@@ -26,6 +27,10 @@ absl::InlinedVector<ValueId, 1> Names::find(std::string_view name) {
 
 absl::InlinedVector<ValueId, 1> Names::require(std::string_view name) {
   absl::InlinedVector<ValueId, 1> found = find(name);
+  const auto [first, last] = graph_.aliases.equal_range(name);
+  for (auto alias = found.empty() ? first : last; alias != last; ++alias) {
+    if (!graph_[alias->second].erased && std::ranges::count(found, alias->second) == 0) found.push_back(alias->second);
+  }
   if (!found.empty()) return found;
   std::vector<std::string> known;
   for (const ValueId value : graph_.value_ids()) {
@@ -38,6 +43,31 @@ absl::InlinedVector<ValueId, 1> Names::require(std::string_view name) {
     hint = suggestion_or_list(name, known, "inputs");
   }
   throw Error(fmt::format("the model has no value named {}", quote(name)), hint);
+}
+
+ValueId Names::require_one(std::string_view name, ScopeId preferred) {
+  size_t number = 0;
+  const size_t mark = name.rfind('#');
+  if (mark != std::string_view::npos && find(name).empty() &&
+      absl::SimpleAtoi(std::string(name.substr(mark + 1)), &number)) {
+    for (const ValueId value : find(name.substr(0, mark))) {
+      if (--number == 0) return value;
+    }
+  }
+  const auto found = require(name);
+  const auto is_preferred = [&](ValueId value) { return graph_[value].scope == preferred; };
+  if (found.size() == 1) return found[0];
+  if (std::ranges::count_if(found, is_preferred) == 1) return *std::ranges::find_if(found, is_preferred);
+  constexpr size_t kMostListed = 8;
+  std::vector<std::string> choices;
+  for (const ValueId value : std::span(found.data(), std::min(found.size(), kMostListed))) {
+    const NodeId producer = graph_[value].producer;
+    choices.push_back(
+        fmt::format("{} for {}", quote(fmt::format("{}#{}", name, choices.size() + 1)),
+                    producer == NodeId::None ? "the constant" : "that of " + printable(graph_.op_name(producer))));
+  }
+  throw Error(fmt::format("{} values are named {}", found.size(), quote(name)),
+              fmt::format("write {}", fmt::join(choices, ", ")));
 }
 
 void Names::rename(ValueId value, std::string_view name) {

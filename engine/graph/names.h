@@ -16,6 +16,9 @@ class Names {
   // Like `find`, but a name that the model lacks is an Error that offers the nearest ones.
   absl::InlinedVector<ValueId, 1> require(std::string_view name);
 
+  // One value, from `preferred` if several scopes have that name. `name#2` is the second of several.
+  ValueId require_one(std::string_view name, ScopeId preferred);
+
   void rename(ValueId value, std::string_view name);
   // The value will get a name made from `stem` and its op. Most new values are gone before that.
   void name_later(ValueId value, std::string_view stem);

@@ -273,7 +273,10 @@ void Forms::require_form_in_new_opset(NodeId node, int before) {
 void Forms::lower(NodeId node, std::vector<ValueId>& released) {
   const ScopeId scope = graph_[node].scope;
   const bool is_new = index_of(node) >= read_nodes_.size();
-  const int before = read_opsets_[index_of(scope) < read_opsets_.size() ? scope : ScopeId{}];
+  const auto joined = graph_[node].origin == kNoOrigin ? joined_opsets_.end() : joined_opsets_.lower_bound(node);
+  const int before = joined != joined_opsets_.end()
+                         ? joined->second
+                         : read_opsets_[index_of(scope) < read_opsets_.size() ? scope : ScopeId{}];
   const bool has_moved = before != graph_[scope].opset;
   const auto raised = raised_.find(node);
   if (!is_new && !has_moved && raised == raised_.end()) return;

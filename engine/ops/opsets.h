@@ -4,6 +4,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <map>
+
 #include "engine/eval/evaluator.h"
 
 namespace rw {
@@ -21,6 +23,8 @@ class Forms {
 
   // The types of its operands must be known as far as they can be.
   void raise(NodeId node);
+  // The nodes that get an origin from now on come from a model of that opset.
+  void expect_nodes_of(int opset) { joined_opsets_[static_cast<NodeId>(graph_.node_ids().size())] = opset; }
   // Throws Error for a node that cannot follow its scope to another opset.
   void lower_all();
 
@@ -39,6 +43,7 @@ class Forms {
   Graph& graph_;
   IdRange<NodeId> read_nodes_;
   IdVector<ScopeId, int> read_opsets_;
+  std::map<NodeId, int, std::greater<>> joined_opsets_;
   absl::flat_hash_map<NodeId, Raised> raised_;
 };
 

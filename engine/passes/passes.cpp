@@ -3,6 +3,8 @@
 #include "engine/passes/passes.h"
 
 #include "engine/eval/operators.h"
+#include "engine/graph/walk.h"
+#include "engine/ops/op_frame.h"
 #include "engine/rewrite/driver.h"
 
 namespace rw {
@@ -24,6 +26,27 @@ void freeze(Driver& driver, Arguments) {
     graph.freeze(graph[value].producer);
     driver.count_change();
   }
+}
+
+// Converters give all ops of a kind the highest version that any needs.
+void lower_versions(Driver& driver, Arguments) {
+  Evaluator& evaluator = driver.evaluator();
+  Graph& graph = evaluator.graph;
+  walk(graph, [&](NodeId node) {
+    if (graph[node].role != Node::Role::Compute || !evaluator.op_of(node).is_declared() || graph[node].version <= 1)
+      return;
+    evaluator.reset(0);
+    OpFrame frame(evaluator, node);
+    frame.run_lets();
+    // A definition that gives no version, or does not know an option, cannot tell what a higher one is for.
+    const bool is_known =
+        frame.definition().version &&
+        std::ranges::none_of(graph.attributes(node), [](const Attribute& a) { return a.name.starts_with("_unknown"); });
+    const Datum needed = is_known ? frame.evaluate(*frame.definition().version) : Datum();
+    if (!needed.is(Datum::Kind::Int) || needed.integer >= graph[node].version) return;
+    graph.set_version(node, static_cast<uint16_t>(needed.integer));
+    driver.count_change();
+  });
 }
 
 // Rules see one form of each op, so the nodes follow when they are stored again.
@@ -48,6 +71,13 @@ constexpr auto kPasses = std::to_array<Pass>({
     {{"shape", "name shape"}, change_shape, "", true},
     {{"opset", "version"}, raise_opset, "ops/upgrade"},
     {{"freeze", ""}, freeze},
+    {{"lower_versions", ""}, lower_versions},
+    {{"cut", "inputs? outputs?"}, cut},
+    {{"join", "model connect?"}, join, "ops/upgrade"},
+    {{"fuse", "inputs? outputs op? function? constants?"}, fuse},
+    {{"expose", "names"}, expose},
+    {{"rename", "old new"}, rename, "", true},
+    {{"reorder", "inputs? outputs?"}, reorder},
 });
 
 }  // namespace

@@ -19,6 +19,12 @@ std::span<const Pass> all_passes();
 
 void fold(Driver& driver, Arguments arguments);
 void merge_equal_nodes(Driver& driver, Arguments arguments);
+void cut(Driver& driver, Arguments arguments);
+void join(Driver& driver, Arguments arguments);
+void fuse(Driver& driver, Arguments arguments);
+void expose(Driver& driver, Arguments arguments);
+void rename(Driver& driver, Arguments arguments);
+void reorder(Driver& driver, Arguments arguments);
 void change_shape(Driver& driver, Arguments arguments);
 
 }  // namespace rw

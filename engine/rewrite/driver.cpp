@@ -70,14 +70,19 @@ bool Driver::replace(IdRange<ValueId> values, absl::FunctionRef<Datum()> make, b
   return true;
 }
 
-void Driver::erase_if_unused(std::span<const ValueId> values) {
-  for (size_t erased = rewriter_.erase_if_unused(values); erased > 0; --erased) count_change();
+bool Driver::replace_all(std::span<const ValueId> values, absl::FunctionRef<Datum()> make) {
+  if (rewriter_.replace_all(values, make) != Rewriter::Outcome::Changed) return false;
+  note_change(*pass_, {});
+  return true;
 }
 
-// Such a change leaves less to do, so it cannot loop.
+void Driver::erase_if_unused(std::span<const ValueId> values, bool counts) {
+  for (size_t erased = rewriter_.erase_if_unused(values); counts && erased > 0; --erased) count_change();
+}
+
 void Driver::count_change() {
   count(*pass_);
-  ++budget_;
+  if (rewrites_ > budget_) report_loop();
 }
 
 void Driver::count(const Rule& rule) {

@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "engine/other_model.h"
 #include "engine/report.h"
 #include "engine/rewrite/rewriter.h"
 #include "engine/rewrite/worklist.h"
@@ -31,10 +32,16 @@ class Driver {
   Evaluator& evaluator() { return evaluator_; }
   Effect effect_of(NodeId node) { return rewriter_.effect_of(node); }
   bool replace(IdRange<ValueId> values, absl::FunctionRef<Datum()> make, bool counts = true);
-  void erase_if_unused(std::span<const ValueId> values);
+  bool replace_all(std::span<const ValueId> values, absl::FunctionRef<Datum()> make);
+  std::string_view refusal() const { return rewriter_.refusal().reason; }
+  void erase_if_unused(std::span<const ValueId> values, bool counts = true);
+  const Rule& running() const { return *pass_; }
   void count_change();
   // More is known of the model, so a `repeat` goes round again.
   void count_insight() { ++insights_; }
+
+  ModelLoader load_other;
+  std::vector<std::string> notes;
 
  private:
   struct History {

@@ -10,10 +10,19 @@ Rewriter::Outcome Rewriter::apply(const Rule& rule, std::span<const Claim> claim
 }
 
 Rewriter::Outcome Rewriter::replace(IdRange<ValueId> values, absl::FunctionRef<Datum()> make) {
+  absl::InlinedVector<ValueId, 4> listed;
+  for (const ValueId value : values) listed.push_back(value);
+  return replace_all({listed.data(), listed.size()}, make);
+}
+
+Rewriter::Outcome Rewriter::replace_all(std::span<const ValueId> values, absl::FunctionRef<Datum()> make) {
   static const Rule kOfPass{.shared = true};
-  evaluator_.scope = graph_[values.first].scope;
-  const Claim claim{graph_[values.first].producer, kMainGroup, 0};
-  return rewrite(kOfPass, {&claim, claim.node == NodeId::None ? 0U : 1U}, [&] {
+  evaluator_.scope = graph_[values[0]].scope;
+  absl::InlinedVector<Claim, 4> claims;
+  for (const ValueId value : values) {
+    if (graph_[value].producer != NodeId::None) claims.push_back({graph_[value].producer, kMainGroup, 0});
+  }
+  return rewrite(kOfPass, {claims.data(), claims.size()}, [&] {
     const Datum replacements = make();
     for (size_t i = 0; i < values.size(); ++i) {
       if (!add_redirect(Datum::of(values[i]), replacements.items[i])) return false;

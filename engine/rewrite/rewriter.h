@@ -31,6 +31,8 @@ class Rewriter {
 
   // For passes: redirects the values, which one node makes or none, to those in the list that `make` gives.
   Outcome replace(IdRange<ValueId> values, absl::FunctionRef<Datum()> make);
+  // Likewise for values of one scope that any nodes make.
+  Outcome replace_all(std::span<const ValueId> values, absl::FunctionRef<Datum()> make);
   // Erases those of the values that nothing needs, and what only they needed. Gives how many went.
   size_t erase_if_unused(std::span<const ValueId> values);
   Effect effect_of(NodeId node) { return effects_.of(node); }

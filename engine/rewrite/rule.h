@@ -1,6 +1,8 @@
 // Compiled rules. Nothing here changes once it is compiled.
 #pragma once
 
+#include <filesystem>
+
 #include "engine/match/decision_tree.h"
 #include "engine/match/plan.h"
 
@@ -45,7 +47,8 @@ struct Rule {
   std::vector<Binding> bindings;
   std::vector<Statement> replacement;
   const Pass* pass = nullptr;
-  std::vector<Code> arguments;  // of the pass
+  std::vector<Code> arguments;   // of the pass
+  std::filesystem::path folder;  // of its file
 };
 
 // Rules that run together until nothing changes, a pass, or a `repeat` of such stages.

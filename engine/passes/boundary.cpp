@@ -1,0 +1,70 @@
+// `run expose`, `run rename` and `run reorder`: small changes to a model's interface.
+
+#include "dsl/text.h"
+#include "engine/passes/passes.h"
+#include "engine/passes/surgery.h"
+#include "engine/rewrite/driver.h"
+
+namespace rw {
+
+void expose(Driver& driver, Arguments arguments) {
+  Graph& graph = driver.evaluator().graph;
+  std::optional<ScopeId> scope;
+  for (const ValueId value : named_values(driver.evaluator(), arguments[0], scope)) {
+    if (std::ranges::any_of(graph[*scope].outputs,
+                            [&](NodeId output) { return graph.boundary_value(output) == value; }))
+      continue;
+    graph.add_boundary(Node::Role::Output, *scope, value);
+    driver.count_change();
+  }
+}
+
+// Consecutive renamings happen at once, so that two names can swap.
+void rename(Driver& driver, Arguments arguments) {
+  Evaluator& evaluator = driver.evaluator();
+  const Graph& graph = evaluator.graph;
+  std::map<ValueId, std::string_view> names;
+  for (size_t i = 0; i < arguments.size(); i += 2) {
+    const std::string_view name = as_text(arguments[i + 1]);
+    if (name.empty()) throw Misuse("a name cannot be empty");
+    if (!names.try_emplace(evaluator.names.require_one(as_text(arguments[i]), {}), evaluator.graph.interner.text(name))
+             .second) {
+      throw Misuse(fmt::format("{} is renamed twice", quote(arguments[i].text())));
+    }
+  }
+  for (const auto& [value, name] : names) {
+    if (graph[value].name != name) driver.count_change();
+    if (graph[value].name != name) evaluator.names.rename(value, name);
+  }
+  for (const auto& [value, name] : names) {
+    for (const ValueId other : evaluator.names.find(name)) {
+      if (other == value || graph[other].scope != graph[value].scope) continue;
+      if (graph.is_interface(other) || names.contains(other))
+        throw Misuse(fmt::format("the model already has a value named {}", quote(name)));
+      evaluator.names.name_later(other, name);
+    }
+  }
+}
+
+void reorder(Driver& driver, Arguments arguments) {
+  Graph& graph = driver.evaluator().graph;
+  std::optional<ScopeId> scope;
+  for (const bool inputs : {true, false}) {
+    std::vector<NodeId> first;
+    for (const ValueId value : named_values(driver.evaluator(), arguments[inputs ? 0 : 1], scope)) {
+      const std::vector<NodeId>& all = inputs ? graph[*scope].inputs : graph[*scope].outputs;
+      const auto found = std::ranges::find(all, value, [&](NodeId node) { return graph.boundary_value(node); });
+      if (found == all.end())
+        throw Misuse(
+            fmt::format("{} is not an {} of the model", quote(graph[value].name), inputs ? "input" : "output"));
+      first.push_back(*found);
+    }
+    if (first.empty() ||
+        std::equal(first.begin(), first.end(), (inputs ? graph[*scope].inputs : graph[*scope].outputs).begin()))
+      continue;
+    put_first(graph, first);
+    driver.count_change();
+  }
+}
+
+}  // namespace rw

@@ -1,0 +1,223 @@
+// `run join`: takes in another model, and connects the outputs of one to the inputs of the other.
+
+#include "dsl/error.h"
+#include "dsl/text.h"
+#include "engine/eval/operators.h"
+#include "engine/passes/passes.h"
+#include "engine/passes/surgery.h"
+#include "engine/rewrite/driver.h"
+#include "engine/text/notation.h"
+
+namespace rw {
+namespace {
+
+constexpr ScopeId kMain{};
+
+// For each Input node of one model, the Output node of the other that feeds it.
+using Connections = std::map<NodeId, NodeId>;
+
+NodeId boundary_named(const Graph& graph, std::span<const NodeId> boundary, std::string_view name) {
+  const auto found =
+      std::ranges::find_if(boundary, [&](NodeId node) { return graph.is_called(graph.boundary_value(node), name); });
+  return found == boundary.end() ? NodeId::None : *found;
+}
+
+std::string names_of(const Graph& graph, std::span<const NodeId> boundary) {
+  std::vector<ValueId> values;
+  for (const NodeId node : boundary) values.push_back(graph.boundary_value(node));
+  return quoted_names(graph, values);
+}
+
+class Join {
+ public:
+  Join(Driver& driver, Graph& other, OriginShifts shifts)
+      : driver_(driver),
+        evaluator_(driver.evaluator()),
+        graph_(evaluator_.graph),
+        other_(other),
+        copier_(graph_, other, shifts) {}
+
+  void connect(std::string_view output, std::string_view input) {
+    for (const bool forwards : {true, false}) {
+      const Graph& first = forwards ? graph_ : other_;
+      const Graph& second = forwards ? other_ : graph_;
+      const NodeId from = boundary_named(first, first[kMain].outputs, output);
+      const NodeId to = boundary_named(second, second[kMain].inputs, input);
+      if (from == NodeId::None || to == NodeId::None) continue;
+      if (!(forwards ? forwards_ : backwards_).try_emplace(to, from).second)
+        throw Misuse(fmt::format("the input {} is connected twice", quote(input)));
+      return;
+    }
+    throw Error(
+        fmt::format("neither model has an output {} while the other has an input {}", quote(output), quote(input)),
+        interfaces());
+  }
+
+  void run() {
+    connect_namesakes(graph_, other_, forwards_, backwards_);
+    connect_namesakes(other_, graph_, backwards_, forwards_);
+    if (forwards_.empty() && backwards_.empty())
+      throw Error("no output of one model is named like an input of the other",
+                  interfaces() + "; --connect OUT=IN joins others");
+    if (!forwards_.empty() && !backwards_.empty()) {
+      throw Error(fmt::format("joining would make a loop: {} leads into the second model, and {} back into the first",
+                              quote(other_.node_name(forwards_.begin()->first)),
+                              quote(graph_.node_name(backwards_.begin()->first))));
+    }
+    const int opset = std::max(graph_[kMain].opset, other_[kMain].opset);
+    const IdRange<ValueId> own_values = graph_.value_ids();
+    const bool comes_second = backwards_.empty();
+    NodeId before = comes_second ? NodeId::None : graph_[kMain].first;
+    while (before != NodeId::None && graph_[before].role == Node::Role::Input) before = graph_[before].next;
+
+    copier_.copy_nodes(kMain, kMain, before, [](NodeId) { return false; });
+    const std::vector<NodeId> inputs = take_inputs();
+    copier_.copy_nodes(kMain, kMain, before, [&](NodeId node) { return needs_copy(node); });
+    const std::vector<NodeId> outputs = take_outputs();
+    if (!comes_second) {
+      put_first(graph_, inputs);
+      put_first(graph_, outputs);
+    }
+    for (const ScopeId scope : graph_.scope_ids()) graph_.set_opset(scope, opset);
+    make_names_unique(own_values.count, comes_second);
+    driver_.count_change();
+  }
+
+ private:
+  std::string interfaces() const {
+    return fmt::format("the first takes {} and gives {}; the second takes {} and gives {}",
+                       names_of(graph_, graph_[kMain].inputs), names_of(graph_, graph_[kMain].outputs),
+                       names_of(other_, other_[kMain].inputs), names_of(other_, other_[kMain].outputs));
+  }
+
+  // Where names are given, they settle the direction, so that a model can be joined to its own copy.
+  void connect_namesakes(const Graph& first, const Graph& second, Connections& connections,
+                         const Connections& opposite) {
+    if (!std::exchange(has_looked_, true)) has_given_direction_ = !connections.empty() || !opposite.empty();
+    if (has_given_direction_ && connections.empty()) return;
+    for (const NodeId input : second[kMain].inputs) {
+      const auto output = std::ranges::find(first[kMain].outputs, second.node_name(input),
+                                            [&](NodeId node) { return first.node_name(node); });
+      if (output != first[kMain].outputs.end() && !second.node_name(input).empty())
+        connections.try_emplace(input, *output);
+    }
+  }
+
+  void require_fit(std::string_view name, const Type* given, const Type* taken) const {
+    if (merged(*given, *taken)) return;
+    const std::string_view what = given->dtype != taken->dtype                       ? "types"
+                                  : merged(given->shape_only(), taken->shape_only()) ? "quantizations"
+                                                                                     : "shapes";
+    throw Error(fmt::format("cannot connect {}: the {} differ", quote(name), what),
+                fmt::format("one model has {}, and the other {}", notation(graph_, given), notation(graph_, taken)));
+  }
+
+  // A sparse constant loses its form with its origin, and then needs no op to make it dense.
+  bool needs_copy(NodeId node) {
+    const ValueId operand = other_[node].operands.size() == 1 ? other_.operand(node, 0) : ValueId::None;
+    const Op* op = operand != ValueId::None && other_[operand].storage == Value::Storage::Sparse
+                       ? evaluator_.table.find_op(other_.op_name(node))
+                       : nullptr;
+    if (op == nullptr || !op->is(Trait::Identity) || graph_.has_portable_origins) return true;
+    const ValueId dense = copier_.counterpart(operand, kMain);
+    copier_.copies[other_[node].results.first] = dense;
+    return false;
+  }
+
+  std::vector<NodeId> take_inputs() {
+    std::vector<NodeId> taken;
+    const std::vector<NodeId> own = graph_[kMain].inputs;
+    for (const NodeId input : other_[kMain].inputs) {
+      const ValueId value = other_.boundary_value(input);
+      const auto is_namesake = [&](NodeId node) {
+        return graph_.node_name(node) == other_[value].name && !backwards_.contains(node);
+      };
+      const auto namesake =
+          other_[value].storage == Value::Storage::Default ? own.end() : std::ranges::find_if(own, is_namesake);
+      const NodeId source = forwards_.contains(input) ? forwards_[input]
+                            : namesake != own.end()   ? *namesake
+                                                      : NodeId::None;
+      if (source == NodeId::None) {
+        taken.push_back(copier_.copy_boundary(input, kMain));
+        continue;
+      }
+      require_fit(other_[value].name, graph_[graph_.boundary_value(source)].type,
+                  copier_.counterpart(other_[value].type));
+      copier_.copies[value] = graph_.boundary_value(source);
+      if (forwards_.contains(input)) continue;
+      taken.push_back(source);
+      driver_.notes.push_back(fmt::format("both models take {}, which is now one input", quote(other_[value].name)));
+    }
+    return taken;
+  }
+
+  std::vector<NodeId> take_outputs() {
+    std::vector<NodeId> taken;
+    for (const NodeId output : other_[kMain].outputs) {
+      if (std::ranges::none_of(backwards_, [&](const auto& c) { return c.second == output; }))
+        taken.push_back(copier_.copy_boundary(output, kMain));
+    }
+    std::vector<ValueId> released;
+    for (const auto& [input, output] : backwards_) {
+      const ValueId old = graph_.boundary_value(input);
+      const ValueId value = copier_.counterpart(other_.boundary_value(output), kMain);
+      require_fit(graph_[old].name, graph_[value].type, graph_[old].type);
+      std::vector<UseId> moved;
+      graph_.redirect(std::array{Redirect{old, value, value}}, NodeId::None, moved);
+      graph_.erase_node(input, released);
+    }
+    for (const auto& [input, output] : forwards_) {
+      if (!graph_[output].erased) graph_.erase_node(output, released);
+    }
+    return taken;
+  }
+
+  // The interface keeps its names, and where two of its values clash, the one that comes first does.
+  void make_names_unique(uint32_t own_count, bool comes_second) {
+    Names& names = evaluator_.names;
+    for (uint32_t index = own_count; index < graph_.value_ids().size(); ++index) {
+      const ValueId value{index};
+      if (graph_[value].erased || graph_[value].name.empty() || graph_[value].scope != kMain) continue;
+      names.rename(value, graph_[value].name);
+      for (const ValueId own : names.find(graph_[value].name)) {
+        if (index_of(own) >= own_count || graph_[own].scope != kMain || graph_[value].unnamed) continue;
+        const bool both_show = graph_.is_interface(own) && graph_.is_interface(value);
+        const ValueId loser = (both_show ? comes_second : !graph_.is_interface(value)) ? value : own;
+        const std::string_view name = graph_[loser].name;
+        names.name_later(loser, name);
+        if (!both_show) continue;
+        names.name_the_rest();
+        driver_.notes.push_back(
+            fmt::format("both models have {}, so the later one's is now {}", quote(name), quote(graph_[loser].name)));
+      }
+    }
+  }
+
+  Driver& driver_;
+  Evaluator& evaluator_;
+  Graph& graph_;
+  const Graph& other_;
+  Copier copier_;
+  Connections forwards_;   // into the other model
+  Connections backwards_;  // out of it
+  bool has_looked_ = false;
+  bool has_given_direction_ = false;
+};
+
+}  // namespace
+
+void join(Driver& driver, Arguments arguments) {
+  Evaluator& evaluator = driver.evaluator();
+  if (!driver.load_other) throw Misuse("a test cannot load another model");
+  const OtherModel other = driver.load_other(driver.running().folder / as_text(arguments[0]));
+  Join join(driver, *other.graph, other.shifts);
+  for (const Datum& pair :
+       arguments[1].is_none() ? std::span<const Datum>() : as_list(evaluator, arguments[1]).list()) {
+    if (!pair.is(Datum::Kind::List) || pair.size != 2)
+      throw Misuse(R"(`connect` lists pairs, as in connect=[["out", "in"]])");
+    join.connect(as_text(pair.items[0]), as_text(pair.items[1]));
+  }
+  join.run();
+}
+
+}  // namespace rw
