@@ -23,6 +23,7 @@ struct RewriteOptions {
   bool verifies = false;
   VerifyOptions verifying;
   bool dry_run = false;
+  bool lists_rules = true;
   bool quiet = false;
 };
 ExitStatus rewrite(const RewriteOptions& options);

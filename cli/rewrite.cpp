@@ -149,7 +149,7 @@ ExitStatus rewrite(const RewriteOptions& options) {
                                                   .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
   for (const std::unique_ptr<Model>& other : model.joined) refuse_to_overwrite(options, output, *other);
-  if (!options.quiet) write(stdout, rule_lines(report));
+  if (!options.quiet && options.lists_rules) write(stdout, rule_lines(report));
   if (options.verifies && !gives_same_results(model, report, options)) return kNegativeAnswer;
   stopwatch.lap();
 

@@ -61,6 +61,7 @@ class Command {
     this->app.add_option("model", options.model, "The model to change")->required()->type_name("MODEL");
     this->app.callback([&options, name, given = given, statement = std::move(statement)] {
       options.sources = {{RuleSource::Kind::Text, statement(*given), name}};
+      options.lists_rules = false;
     });
     add_output_options(this->app, options);
   }
