@@ -1,7 +1,8 @@
 """Runs the examples in the docs, and the transcripts of messages.
 
 In a Markdown file, an `rw` block that starts with `# NAME.rw` is saved under that name, and any other must compile and
-pass its tests. A `console` block holds commands with their output, and their exit status unless it is 0.
+pass its tests. Its dialect is the one that it states, or else the one that the page is named after, or else TFLite.
+A `console` block holds commands with their output, and their exit status unless it is 0.
 """
 
 import os
@@ -42,7 +43,9 @@ def transcript(block, folder):
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
 def test_page(page, tmp_path, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    shutil.copy(ROOT / "examples/model.tflite", tmp_path)
+    for model in ROOT.glob("examples/model.*"):
+        shutil.copy(model, tmp_path)
+    dialect = page.stem if (ROOT / "rules" / page.stem).is_dir() else "tflite"
 
     def refreshed(match):
         kind, block = match.groups()
@@ -52,7 +55,8 @@ def test_page(page, tmp_path, request):
         if named := re.match(r"# (\S+\.rw)\n", block):
             (tmp_path / named[1]).write_text(block)
         else:
-            (tmp_path / "example.rw").write_text("dialect tflite\n" + block)
+            states_one = re.search(r"^dialect ", block, re.MULTILINE)
+            (tmp_path / "example.rw").write_text(block if states_one else f"dialect {dialect}\n{block}")
             run("test", tmp_path / "example.rw")
         return match[0]
 

@@ -16,7 +16,11 @@ namespace {
 // The inputs of consecutive `run shape` statements change together, since one alone may fit no other.
 class Follower {
  public:
-  explicit Follower(Driver& driver) : driver_(driver), evaluator_(driver.evaluator()), graph_(evaluator_.graph) {}
+  explicit Follower(Driver& driver) : driver_(driver), evaluator_(driver.evaluator()), graph_(evaluator_.graph) {
+    walk(graph_, [&](NodeId node) {
+      if (graph_[node].role == Node::Role::Compute) held_[node] = requirements(node);
+    });
+  }
 
   void set_input(std::string_view name, std::span<const Datum> dimensions) {
     const auto named = evaluator_.names.require(name);
@@ -55,6 +59,8 @@ class Follower {
   }
 
  private:
+  enum class Truth : uint8_t { Fails, Open, Holds };
+
   bool is_model_input(ValueId value) const {
     const NodeId producer = graph_[value].producer;
     return !graph_[value].erased && producer != NodeId::None && graph_[producer].role == Node::Role::Input &&
@@ -66,6 +72,7 @@ class Follower {
     if (interned == graph_[value].type) return;
     before_.try_emplace(value, graph_[value].type);
     graph_.retype(value, interned);
+    evaluator_.forget_known_values();
   }
 
   void set_shape(ValueId value, const Type& inferred) {
@@ -73,6 +80,7 @@ class Follower {
     if (inferred.ranked) type.shape = inferred.shape;
     if (!inferred.ranked) std::ranges::fill(type.shape, kAnyExtent);
     type.ranked = type.ranked || inferred.ranked;
+    if (!inferred.ranked || std::ranges::count(inferred.shape, kAnyExtent) > 0) vague_.insert(value);
     set(value, type);
     touched_.insert(value);
   }
@@ -97,24 +105,82 @@ class Follower {
                 fmt::format("its operands would be {}", fmt::join(types, ", ")));
   }
 
-  // Which requirements are known to hold, or to fail.
-  std::vector<Datum> requirements(NodeId node) {
-    OpFrame frame(evaluator_, node);
-    frame.run_lets();
-    std::vector<Datum> truths;
-    for (const Requirement& requirement : frame.definition().requirements) {
-      truths.push_back(frame.test(requirement.condition));
+  void focus(NodeId node) {
+    evaluator_.reset(0);
+    evaluator_.scope = graph_[node].scope;
+  }
+
+  std::vector<Truth> requirements(NodeId node) {
+    focus(node);
+    std::vector<Truth> truths;
+    try {
+      OpFrame frame(evaluator_, node);
+      frame.run_lets();
+      for (const Requirement& requirement : frame.definition().requirements) {
+        const Datum truth = frame.test(requirement.condition);
+        truths.push_back(truth.is_true() ? Truth::Holds : truth.is_false() ? Truth::Fails : Truth::Open);
+      }
+    } catch (const Undefined&) {
+      return {};  // a model may hold nodes that its ops' definitions would refuse
     }
     return truths;
   }
 
-  void swap_operand_types(NodeId node) {
-    absl::flat_hash_set<ValueId> swapped;
+  // One that held and is now open would tie a freed dimension down, unless it is only that inference lost track.
+  void check_requirements(NodeId node, bool is_vague) {
+    const std::vector<Truth> holds = requirements(node);
+    const std::vector<Truth>& held = held_[node];
+    for (size_t i = 0; i < std::min(holds.size(), held.size()); ++i) {
+      if (holds[i] < held[i] && (holds[i] == Truth::Fails || !is_vague)) {
+        refuse(node, evaluator_.op_of(node).definition().requirements[i].message);
+      }
+    }
+  }
+
+  // Whether the value had a fixed size on this axis, counted from the last, and has another now.
+  bool has_left_its_size(ValueId value, size_t from_last) const {
+    const auto found = before_.find(value);
+    if (found == before_.end()) return false;
+    const Shape& old = found->second->shape;
+    const Shape& now = graph_[value].type->shape;
+    if (old.size() != now.size() || from_last >= old.size()) return false;
+    const size_t axis = old.size() - 1 - from_last;
+    return old[axis] >= 0 && old[axis] != now[axis];
+  }
+
+  void check_broadcast(NodeId node) const {
+    const Shape& result = graph_[graph_[node].results.first].type->shape;
     for (const UseId use : graph_[node].operands) {
-      const auto found = before_.find(graph_[use].value);
-      if (found == before_.end() || !swapped.insert(found->first).second) continue;
-      const Type* other = std::exchange(found->second, graph_[found->first].type);
-      graph_.set_type(found->first, other);
+      const ValueId operand = graph_[use].value;
+      for (size_t i = 0; i < result.size(); ++i) {
+        const int64_t size = result[result.size() - 1 - i];
+        if (size > 1 && has_left_its_size(operand, i) && graph_[operand].type->shape.rbegin()[i] < 0) {
+          refuse(node, fmt::format("a freed dimension meets one of {}", size));
+        }
+      }
+    }
+  }
+
+  // A function serves all its callers, so the shapes in it cannot follow one of them.
+  void check_call(NodeId node) const {
+    bool is_resized = false;
+    for (const UseId use : graph_[node].operands) {
+      const ValueId operand = graph_[use].value;
+      for (size_t i = 0; operand != ValueId::None && i < graph_[operand].type->shape.size(); ++i) {
+        is_resized = is_resized || has_left_its_size(operand, i);
+      }
+    }
+    if (!is_resized || graph_.function_of(graph_[node].op).empty()) return;
+    std::vector<NodeId> nodes = {node};
+    absl::flat_hash_set<ScopeId> seen;
+    while (!nodes.empty()) {
+      const NodeId inner = nodes.back();
+      nodes.pop_back();
+      if (evaluator_.op_of(inner).has_tag("reshapes")) refuse(node, "it calls a function that reshapes");
+      for (const ScopeId scope : graph_.scopes_of(inner)) {
+        if (!seen.insert(scope).second) continue;
+        for (const NodeId called : graph_.nodes(scope)) nodes.push_back(called);
+      }
     }
   }
 
@@ -124,7 +190,7 @@ class Follower {
     }
   }
 
-  // The dialect's `follow(y, shape_before, result_before)` makes again a node that holds a shape in a constant.
+  // The dialect's `follow(y, operand_before, result_before)` makes again a node that holds a shape in a constant.
   bool remake(NodeId node) {
     const Def* follow = evaluator_.table.role("follow");
     const ValueId result = graph_[node].results.first;
@@ -141,18 +207,18 @@ class Follower {
     if (made.is_fault()) refuse(node, made.text());
     if (!changed) return false;
     before_[made.value()] = old;
+    evaluator_.forget_known_values();
     graph_.retype(made.value(), graph_[made.value()].type);
     return true;
   }
 
   void leave(NodeId node) {
     if (graph_[node].role != Node::Role::Compute || !is_reached(node)) return;
-    evaluator_.reset(0);
-    evaluator_.scope = graph_[node].scope;
+    focus(node);
     if (remake(node)) return;
-    swap_operand_types(node);
-    const std::vector<Datum> held = requirements(node);
-    swap_operand_types(node);
+    check_call(node);
+    bool is_vague = false;
+    for (const UseId use : graph_[node].operands) is_vague = is_vague || vague_.contains(graph_[use].value);
 
     const IdRange<ValueId> results = graph_[node].results;
     const Datum types = OpFrame(evaluator_, node).result_types();
@@ -164,13 +230,10 @@ class Follower {
         refuse(node, "the shape of its result is not known");
       }
       set_shape(results[i], inferred);
+      if (is_vague) vague_.insert(results[i]);
     }
-    const std::vector<Datum> holds = requirements(node);
-    for (size_t i = 0; i < holds.size(); ++i) {
-      if (holds[i].is_false() ? !held[i].is_false() : held[i].is_true() && !holds[i].is_true()) {
-        refuse(node, evaluator_.op_of(node).definition().requirements[i].message);
-      }
-    }
+    if (!is_vague && evaluator_.op_of(node).has_tag("elementwise") && !results.empty()) check_broadcast(node);
+    check_requirements(node, is_vague);
   }
 
   Driver& driver_;
@@ -179,7 +242,9 @@ class Follower {
   absl::flat_hash_map<ValueId, const Type*> before_;
   absl::flat_hash_set<ValueId> touched_;
   absl::flat_hash_set<ValueId> stated_;
-  absl::flat_hash_map<int64_t, int64_t> bound_;  // what each old symbol becomes
+  absl::flat_hash_set<ValueId> vague_;                    // at or after an op whose definition does not tell its shape
+  absl::flat_hash_map<NodeId, std::vector<Truth>> held_;  // the requirements before the change
+  absl::flat_hash_map<int64_t, int64_t> bound_;           // what each old symbol becomes
 };
 
 }  // namespace
