@@ -13,6 +13,85 @@
 namespace rw {
 namespace {
 
+// A shape, or the factors of one dimension, before and after the change.
+struct Change {
+  Shape before;
+  Shape after;
+};
+
+// A dimension into which a reshape merged one that has changed. Its factors tell a later reshape how to part it again,
+// as sizes alone cannot: the batch may lie inside the heads, or around them.
+struct Merger {
+  int64_t before;
+  int64_t after;
+  Change factors;
+};
+using Mergers = std::vector<Merger>;
+
+const Merger* find_merger(const Mergers& mergers, int64_t before, int64_t after) {
+  const auto found =
+      std::ranges::find_if(mergers, [&](const Merger& m) { return m.before == before && m.after == after; });
+  return found == mergers.end() ? nullptr : &*found;
+}
+
+Change factored(const Change& shape, const Mergers& mergers) {
+  if (shape.before.size() != shape.after.size()) return shape;
+  Change result;
+  for (size_t axis = 0; axis < shape.before.size(); ++axis) {
+    const Merger* merger = find_merger(mergers, shape.before[axis], shape.after[axis]);
+    const Change factors = merger != nullptr ? merger->factors : Change{{shape.before[axis]}, {shape.after[axis]}};
+    std::ranges::copy(factors.before, std::back_inserter(result.before));
+    std::ranges::copy(factors.after, std::back_inserter(result.after));
+  }
+  return result;
+}
+
+// The product of the fixed dimensions ahead of each axis, and of all; nothing if that overflows.
+Shape leading_products(const Shape& shape) {
+  Shape products = {1};
+  for (const int64_t extent : shape) {
+    int64_t product = 0;
+    if (__builtin_mul_overflow(products.back(), std::max<int64_t>(extent, 1), &product)) return {};
+    products.push_back(product);
+  }
+  return products;
+}
+
+// What each changed dimension of a reshape's result is made of.
+Mergers mergers_of(const Change& operand, const Change& result) {
+  const Shape from = leading_products(operand.before);
+  const Shape to = leading_products(result.before);
+  if (operand.before.size() != operand.after.size() || result.before.size() != result.after.size() || from.empty() ||
+      to.empty() || from.back() != to.back()) {
+    return {};
+  }
+  Mergers mergers;
+  size_t next = 0;
+  for (size_t i = 0; i < result.before.size(); ++i) {
+    if (result.before[i] <= 0 || result.before[i] == result.after[i]) continue;
+    Change factors;
+    int64_t covered = to[i];
+    const auto add = [&](int64_t before, int64_t after) {
+      if (before == 1 && after == 1) return;
+      factors.before.push_back(before);
+      factors.after.push_back(after);
+      covered *= before;
+    };
+    bool holds_one = false;
+    for (size_t axis = next; axis < operand.before.size() && !(holds_one && covered == to[i + 1]); ++axis) {
+      if (operand.before[axis] <= 0 || operand.before[axis] == operand.after[axis]) continue;
+      if (from[axis] % covered != 0 || to[i + 1] % from[axis + 1] != 0) continue;
+      add(from[axis] / covered, from[axis] / covered);
+      add(operand.before[axis], operand.after[axis]);
+      holds_one = true;
+      next = axis + 1;
+    }
+    add(to[i + 1] / covered, to[i + 1] / covered);
+    if (holds_one) mergers.push_back({result.before[i], result.after[i], factors});
+  }
+  return mergers;
+}
+
 // The inputs of consecutive `run shape` statements change together, since one alone may fit no other.
 class Follower {
  public:
@@ -184,20 +263,84 @@ class Follower {
     }
   }
 
+  // The dialect's `decided(y)` gives the one nested graph of a node that can still run.
+  Datum decided(NodeId node) {
+    const Def* def = evaluator_.table.role("decided");
+    if (def == nullptr || graph_[node].results.empty() || graph_.scopes_of(node).size() < 2) return {};
+    focus(node);
+    return evaluator_.call(*def, std::array{Datum::of(graph_[node].results.first)});
+  }
+
   void enter(NodeId node) {
-    if (is_reached(node)) {
+    const bool is_dead = dead_.contains(graph_[node].scope);
+    const Datum taken = is_dead ? Datum() : decided(node);
+    for (const ScopeId scope : graph_.scopes_of(node)) {
+      if (graph_[scope].kind != Scope::Kind::Nested) continue;
+      if (is_dead || (taken.is(Datum::Kind::Scope) && taken.scope() != scope)) dead_.insert(scope);
+    }
+    if (!is_dead && is_reached(node)) {
       for_each_passed_type(evaluator_, node, [&](ValueId input, const Type& type) { set_shape(input, type); });
     }
   }
 
-  // The dialect's `follow(y, operand_before, result_before)` makes again a node that holds a shape in a constant.
+  // The other branches need not fit the new shape, so they go.
+  bool take_branch(NodeId node) {
+    const Datum taken = decided(node);
+    if (!taken.is(Datum::Kind::Scope)) return false;
+    const IdRange<ValueId> results = graph_[node].results;
+    std::vector<std::pair<UseId, const Type*>> uses;
+    for (const ValueId result : results) {
+      for (const UseId use : graph_.uses(result)) uses.emplace_back(use, graph_[result].type);
+      graph_.set_type(result, graph_.interner.type(graph_[result].type->elements_only()));
+    }
+    const auto inlined = [&] { return evaluator_.call(*evaluator_.table.role("inlined"), std::array{taken}); };
+    if (!driver_.replace(results, inlined, /*counts=*/false)) return false;
+    for (const auto& [use, old] : uses) {
+      const ValueId value = graph_[use].value;
+      before_.try_emplace(value, old);
+      graph_.retype(value, graph_[value].type);
+    }
+    evaluator_.forget_known_values();
+    return true;
+  }
+
+  Change change_of(ValueId value) const {
+    const auto found = before_.find(value);
+    return {(found == before_.end() ? graph_[value].type : found->second)->shape, graph_[value].type->shape};
+  }
+
+  // What is known of the operands' dimensions holds for the results', unless the node merges them anew.
+  void note_mergers(NodeId node) {
+    Mergers inherited;
+    for (const UseId use : graph_[node].operands) {
+      for (const Merger& merger : mergers_[graph_[use].value]) {
+        if (find_merger(inherited, merger.before, merger.after) == nullptr) inherited.push_back(merger);
+      }
+    }
+    const bool reshapes = evaluator_.op_of(node).has_tag("reshapes") && !graph_[node].operands.empty();
+    for (const ValueId result : graph_[node].results) {
+      mergers_[result] =
+          reshapes ? mergers_of(factored(change_of(graph_.operand(node, 0)), inherited), change_of(result)) : inherited;
+    }
+  }
+
+  Datum with_shape(const Shape& shape) {
+    Type type = Type::open();
+    type.ranked = true;
+    type.shape = shape;
+    return Datum::of(graph_.interner.type(type));
+  }
+
+  // The dialect's `follow` makes again a node that holds a shape in a constant.
   bool remake(NodeId node) {
     const Def* follow = evaluator_.table.role("follow");
     const ValueId result = graph_[node].results.first;
     const auto operand = graph_[node].operands.empty() ? before_.end() : before_.find(graph_.operand(node, 0));
     if (follow == nullptr || graph_[node].results.size() != 1 || operand == before_.end()) return false;
     const Type* old = graph_[result].type;
-    const std::array arguments = {Datum::of(result), Datum::of(operand->second), Datum::of(old)};
+    const Change factors = factored(change_of(operand->first), mergers_[operand->first]);
+    const std::array arguments = {Datum::of(result), Datum::of(operand->second), Datum::of(old),
+                                  with_shape(factors.before), with_shape(factors.after)};
     graph_.set_type(result, graph_.interner.type(old->elements_only()));
     Datum made;
     const bool changed = driver_.replace(
@@ -209,11 +352,14 @@ class Follower {
     before_[made.value()] = old;
     evaluator_.forget_known_values();
     graph_.retype(made.value(), graph_[made.value()].type);
+    if (vague_.contains(graph_.operand(graph_[made.value()].producer, 0))) vague_.insert(made.value());
+    note_mergers(graph_[made.value()].producer);
     return true;
   }
 
   void leave(NodeId node) {
-    if (graph_[node].role != Node::Role::Compute || !is_reached(node)) return;
+    if (graph_[node].role != Node::Role::Compute || dead_.contains(graph_[node].scope) || !is_reached(node)) return;
+    if (take_branch(node)) return;
     focus(node);
     if (remake(node)) return;
     check_call(node);
@@ -234,6 +380,7 @@ class Follower {
     }
     if (!is_vague && evaluator_.op_of(node).has_tag("elementwise") && !results.empty()) check_broadcast(node);
     check_requirements(node, is_vague);
+    note_mergers(node);
   }
 
   Driver& driver_;
@@ -242,6 +389,8 @@ class Follower {
   absl::flat_hash_map<ValueId, const Type*> before_;
   absl::flat_hash_set<ValueId> touched_;
   absl::flat_hash_set<ValueId> stated_;
+  absl::flat_hash_set<ScopeId> dead_;
+  absl::flat_hash_map<ValueId, Mergers> mergers_;
   absl::flat_hash_set<ValueId> vague_;                    // at or after an op whose definition does not tell its shape
   absl::flat_hash_map<NodeId, std::vector<Truth>> held_;  // the requirements before the change
   absl::flat_hash_map<int64_t, int64_t> bound_;           // what each old symbol becomes
