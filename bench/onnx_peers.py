@@ -184,7 +184,9 @@ def summary(rows: dict[str, Row]) -> Iterator[str]:
         for peer in PEERS
         if row[peer].is_fair and (theirs := row[peer].ops or 0) < (ours := row[US].ops or 0)
     ]
-    yield "\n" + (f"Fair peers that leave fewer ops: {'; '.join(fewer)}." if fewer else "No fair peer leaves fewer ops.")
+    yield "\n" + (
+        f"Fair peers that leave fewer ops: {'; '.join(fewer)}." if fewer else "No fair peer leaves fewer ops."
+    )
     if flawed := [name for name, row in rows.items() if not row[US].is_fair]:
         yield f"Our own result is not fair on: {', '.join(flawed)}."
     both = [row for row in rows.values() if row["onnxslim"].ops is not None and row[US].ops is not None]
@@ -212,7 +214,8 @@ def main() -> int:
         print(table_line(name, before.ops, *rows[name].values()), flush=True)
     shutil.rmtree(WORK)
     print("\nA result is fair unless it *failed*, *differs* by `rewrite verify`, *inflated* the files, changed the")
-    print("*interface* or *inlined* functions. It is *unverified* where the original gives nothing to compare with.\n")
+    print("*interface* or *inlined* functions. It is *unverified* where the original gives nothing to compare with.")
+    print("One that onnx.checker refuses, though it accepts the original, counts as differing.\n")
     print(*summary(rows), sep="\n")
     return 0 if all(row[US].is_fair for row in rows.values()) else 1
 
