@@ -78,7 +78,8 @@ bool SideFiles::copy_beside(OutputFiles& out) const {
   for (const auto& [location, file] : files_) {
     const fs::path target = out.path().parent_path() / location;
     std::error_code ignored;
-    if (file == nullptr || !is_directory(folder_of(target), ignored) || real_path(target) == real_path(out.path())) {
+    if (file == nullptr || !is_directory(folder_of(target), ignored) ||
+        !lies_in(folder_of(target), folder_of(out.path())) || real_path(target) == real_path(out.path())) {
       return false;
     }
     if (!exists(symlink_status(target, ignored))) {
@@ -91,12 +92,24 @@ bool SideFiles::copy_beside(OutputFiles& out) const {
   return true;
 }
 
-DataFile::DataFile(const fs::path& output, const SideFiles& inputs) : path_(output.string() + ".data") {
-  const std::vector<fs::path> taken = inputs.paths();
+DataFile::DataFile(const fs::path& output, int number)
+    : output_(output), path_(output.string() + (number == 1 ? ".data" : fmt::format(".{}.data", number))) {}
+
+bool DataFile::is_taken(const SideFiles& inputs) const {
   const auto is_it = [&](const fs::path& other) { return real_path(other) == real_path(path_); };
-  for (int number = 2; std::ranges::any_of(taken, is_it); ++number) {
-    path_ = fmt::format("{}.{}.data", output.string(), number);
+  if (std::ranges::any_of(inputs.paths(), is_it)) return true;
+  std::error_code ignored;
+  const fs::file_status status = symlink_status(path_, ignored);
+  if (!is_regular_file(status)) return exists(status);
+  // It may go with the model that the output replaces, or give way to the same bytes.
+  if (is_regular_file(output_, ignored) &&
+      InputFile(output_).bytes().find(path_.filename().string()) != std::string_view::npos) {
+    return false;
   }
+  const InputFile old(path_);
+  return old.bytes().size() != size_ || std::ranges::any_of(tensors_, [&](const auto& entry) {
+           return !old.bytes().substr(entry.first).starts_with(entry.second.bytes().view);
+         });
 }
 
 uint64_t DataFile::add(const Tensor& tensor) {

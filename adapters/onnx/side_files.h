@@ -38,8 +38,11 @@ class SideFiles {
 // The one of an output.
 class DataFile {
  public:
-  // Its name is the output's with `.data`, unless the input reads that file.
-  DataFile(const std::filesystem::path& output, const SideFiles& inputs);
+  // Its name is the output's with `.data`, and from 2 on with that number too.
+  DataFile(const std::filesystem::path& output, int number);
+
+  // Whether its name belongs to a file that the input or some other model may need.
+  bool is_taken(const SideFiles& inputs) const;
 
   // Gives its offset.
   uint64_t add(const Tensor& tensor);
@@ -48,6 +51,7 @@ class DataFile {
   void write(OutputFile& out, const std::function<void(std::string_view)>& write) const;
 
  private:
+  std::filesystem::path output_;
   std::filesystem::path path_;
   std::vector<std::pair<uint64_t, Tensor>> tensors_;
   std::map<std::pair<const char*, size_t>, uint64_t> offsets_;  // tied weights share their bytes

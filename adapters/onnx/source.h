@@ -38,7 +38,7 @@ struct Source final : Provenance {
   std::vector<std::filesystem::path> companions() const override { return side_files.paths(); }
 
   const InputFile& file;
-  SideFiles side_files;
+  mutable SideFiles side_files;  // each is opened when it is first named
   int64_t ir_version = 0;
   int opset = 0;
   size_t node_count = 0;  // of the graph as it was read

@@ -233,6 +233,17 @@ Message TensorWriter::write(std::string_view name, const Tensor& tensor, std::st
   return message.integer(F::kDataLocation, 1);
 }
 
+Message TensorWriter::write_sparse(std::string_view name, std::string_view old) {
+  using S = SparseTensorFields;
+  Message message;
+  for (const uint32_t number : {S::kValues, S::kIndices}) {
+    const std::string_view part = bytes_of(old, number);
+    const ReadTensor read = read_tensor(part, source_.side_files);
+    message.message(number, write(number == S::kValues ? name : read.name, read.tensor, part, read.is_external));
+  }
+  return message.copy(old, {S::kValues, S::kIndices});
+}
+
 Type read_type(std::string_view info, Symbols& symbols) {
   return type_in(info, [&](std::string_view name) { return symbols.named(name); });
 }

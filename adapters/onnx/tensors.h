@@ -27,6 +27,7 @@ class TensorWriter {
   // `old` is the message that it was read from, if any. `moves` tells whether its bytes go to the data file.
   bool moves(const Tensor& tensor, std::string_view old, bool was_external) const;
   Message write(std::string_view name, const Tensor& tensor, std::string_view old = {}, bool was_external = false);
+  Message write_sparse(std::string_view name, std::string_view old);
 
  private:
   const Source& source_;

@@ -143,16 +143,9 @@ class Writer {
   }
 
   Message tensor(ValueId value, std::string_view name) {
-    using F = SparseTensorFields;
     const StoredValue& old = stored(value);
-    if (!old.is_sparse) return tensors_.write(name, graph_.constant(value), old.tensor, old.is_external);
-    if (old.is_external) {
-      throw FormatError(
-          fmt::format("the sparse tensor {} has external data, which cannot be carried over", quote(name)));
-    }
-    const Message values =
-        Message().copy(bytes_of(old.tensor, F::kValues), {TensorFields::kName}).bytes(TensorFields::kName, name);
-    return Message().message(F::kValues, values).copy(old.tensor, {F::kValues});
+    return old.is_sparse ? tensors_.write_sparse(name, old.tensor)
+                         : tensors_.write(name, graph_.constant(value), old.tensor, old.is_external);
   }
 
   Message constant_node(ValueId value) {
@@ -179,11 +172,14 @@ class Writer {
     return message.copy(old.node, {F::kOutput, F::kName, F::kAttribute}).message(F::kAttribute, attribute);
   }
 
-  // A function has no initializers, and before IR version 4 those of a nested graph would be its inputs.
+  // A function has no initializers, and before IR version 4 those of a nested graph would be its inputs. That is the
+  // last resort, for the types that a Constant could not yet hold.
   bool is_constant_node(ValueId value) const {
     const Scope::Kind kind = graph_[graph_[value].scope].kind;
+    constexpr int kFirstOpsetWithAnyConstant = 9;
+    const bool fits = is_float(graph_[value].type->dtype) || graph_[ScopeId{}].opset >= kFirstOpsetWithAnyConstant;
     return !stored(value).node.empty() || kind == Scope::Kind::Function ||
-           (kind == Scope::Kind::Nested && ir_version_ < kFirstIrWithDefaults && !stored(value).is_listed);
+           (kind == Scope::Kind::Nested && ir_version_ < kFirstIrWithDefaults && !stored(value).is_listed && fits);
   }
 
   void add_nodes(Message& message, uint32_t number, ScopeId scope) {
@@ -283,10 +279,19 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
            std::ranges::count(standard_library().dialects, domain) > 0;
   });
   const Naming names(graph);
-  for (const auto outside : {TensorWriter::Outside::WhatWasOutside, TensorWriter::Outside::AllThatIsLarge}) {
-    DataFile data(out.path(), source.side_files);
+  using enum TensorWriter::Outside;
+  auto outside = WhatWasOutside;
+  for (int number = 1;;) {
+    DataFile data(out.path(), number);
     const Message model = Writer(source, graph, names, {source, data, outside}).model();
-    if (model.size() > protobuf::kLargestMessage) continue;
+    if (model.size() > protobuf::kLargestMessage) {
+      if (std::exchange(outside, AllThatIsLarge) == WhatWasOutside) continue;
+      throw FormatError("even without its weights, the model is over 2 GiB");
+    }
+    if (data.size() > 0 && data.is_taken(source.side_files)) {
+      ++number;
+      continue;
+    }
     const auto into = [&](OutputFile& file) {
       return [&](std::string_view bytes) { file.copy(source.side_files.holder_of(bytes, source.file), bytes); };
     };
@@ -298,7 +303,6 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
         fmt::format("the weights are in {}, which must stay beside the model", printable(data.path().string())));
     return;
   }
-  throw FormatError("even without its weights, the model is over 2 GiB");
 }
 
 }  // namespace rw::onnx

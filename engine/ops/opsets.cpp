@@ -256,7 +256,13 @@ void Forms::require_form_in_new_opset(NodeId node, int before) {
   };
   if (const Op* op =
           name.starts_with(kOldPrefix) ? evaluator_.table.find_op(name.substr(kOldPrefix.size())) : nullptr) {
+    // A rule may have made the node after the op came.
+    int birth = opset;
+    for (const Change& change : op->definition().changes) {
+      if (change.kind == Kind::Absent) birth = std::min(birth, change.opset);
+    }
     for (const Change* change : changes_since(*op, before)) {
+      if (change->kind == Kind::Absent && change->opset == birth && index_of(node) >= read_nodes_.size()) continue;
       if (change->opset <= opset && change->kind != Kind::Lacks && change->kind != Kind::Wraps) {
         refuse(
             fmt::format("opset {} changed this op, and the new form cannot state what this node does", change->opset));
