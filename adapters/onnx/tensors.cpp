@@ -248,13 +248,11 @@ Type read_type(std::string_view info, Symbols& symbols) {
   return type_in(info, [&](std::string_view name) { return symbols.named(name); });
 }
 
-bool is_true_of(std::string_view info, const Type& type, const Symbols& symbols) {
+bool is_true_of(std::string_view info, const Type& type, absl::FunctionRef<bool(int64_t)> is_free) {
   const Type stated = type_in(info, [](std::string_view) { return kAnyExtent; });
   if (!merged(stated, type)) return false;
   for (size_t axis = 0; axis < std::min(stated.shape.size(), type.shape.size()); ++axis) {
-    if (stated.shape[axis] >= 0 && is_symbol(type.shape[axis]) && !symbols.given_name(type.shape[axis]).empty()) {
-      return false;
-    }
+    if (stated.shape[axis] >= 0 && is_symbol(type.shape[axis]) && is_free(type.shape[axis])) return false;
   }
   return true;
 }

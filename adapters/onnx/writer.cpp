@@ -42,6 +42,10 @@ class Writer {
         ir_version_(source.ir_version) {
     const int opset = graph[ScopeId{}].opset;
     if (opset != source.opset) ir_version_ = std::max<int64_t>(ir_version_, kLowestIrVersions.at(opset));
+    for (const NodeId input : graph[ScopeId{}].inputs) {
+      const Shape& shape = graph[graph.boundary_value(input)].type->shape;
+      input_extents_.insert(shape.begin(), shape.end());
+    }
   }
 
   Message model() {
@@ -191,6 +195,12 @@ class Writer {
     }
   }
 
+  bool still_holds(std::string_view info, const Value& value) const {
+    return is_true_of(info, *value.type, [&](int64_t symbol) {
+      return !symbols_.given_name(symbol).empty() || input_extents_.contains(symbol);
+    });
+  }
+
   // Stale entries are corrected. A new op of another domain gets one, since no runtime can infer its types.
   void add_infos(Message& message, uint32_t number, ScopeId scope) const {
     for (const ValueId id : names_.values_of(scope)) {
@@ -201,7 +211,9 @@ class Writer {
                              value.type->dtype != DType::Variant &&
                              !OpName(graph_.op_name(value.producer)).domain.empty();
       if (names_[id].empty() || (old.empty() && !is_opaque)) continue;
-      const bool holds = !old.empty() && !value.retyped && is_true_of(old, *value.type, symbols_);
+      // Another opset may give an unused result another type, as it does Dropout's mask.
+      if (value.use_count == 0 && graph_[ScopeId{}].opset != source_.opset) continue;
+      const bool holds = !old.empty() && !value.retyped && still_holds(old, value);
       message.message(number, write_info(names_[id], old, holds ? nullptr : value.type, symbols_));
     }
   }
@@ -213,8 +225,7 @@ class Writer {
     // Callers see an entry's declarations, so those change only where a rule changed them.
     const bool is_entry = graph_[graph_[node].scope].kind == Scope::Kind::Entry;
     const bool is_original = index_of(node) < source_.node_count;
-    const bool holds =
-        !old.empty() && !value.retyped && ((is_entry && is_original) || is_true_of(old, *value.type, symbols_));
+    const bool holds = !old.empty() && !value.retyped && ((is_entry && is_original) || still_holds(old, value));
     const bool is_stated = value.type->dtype != DType::Unknown && value.type->dtype != DType::Variant;
     if (is_entry && old.empty() && !is_stated && stored(id).info.empty()) {
       throw FormatError(
@@ -266,6 +277,7 @@ class Writer {
   const Naming& names_;
   TensorWriter tensors_;
   int64_t ir_version_;
+  std::set<int64_t> input_extents_;
   Domains new_domains_;  // of the ops made in the model or function in hand
 };
 

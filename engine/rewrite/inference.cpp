@@ -61,6 +61,47 @@ void complete_stated_types(Evaluator& evaluator, NodeId node) {
   }
 }
 
+// A function's inputs have no types of their own, so they get the element types on which all its calls agree.
+void learn_from_calls(Graph& graph, ScopeId function, std::span<const NodeId> calls) {
+  for (size_t i = 0; !calls.empty() && i < graph[function].inputs.size(); ++i) {
+    const auto passed_by = [&](NodeId call) {
+      const bool is_given = i < graph[call].operands.size() && graph.operand(call, i) != ValueId::None;
+      return is_given ? graph[graph.operand(call, i)].type->dtype : DType::Unknown;
+    };
+    if (std::ranges::all_of(calls, [&](NodeId call) { return passed_by(call) == passed_by(calls[0]); })) {
+      update_type(graph, graph.boundary_value(graph[function].inputs[i]), {passed_by(calls[0])});
+    }
+  }
+}
+
+// Like `walk`, but a function comes after its calls, as far as recursion allows.
+void walk_callers_first(Graph& graph, const auto& enter, const auto& leave) {
+  IdVector<ScopeId, std::vector<NodeId>> calls(graph.scope_ids().size());
+  IdVector<ScopeId, size_t> unseen(calls.size());
+  for (const NodeId node : graph.node_ids()) {
+    for (const ScopeId function : graph[node].erased ? std::span<const ScopeId>() : graph.function_of(graph[node].op)) {
+      calls[function].push_back(node);
+      ++unseen[function];
+    }
+  }
+  std::vector<ScopeId> ready;
+  for (const ScopeId scope : graph.scope_ids()) {
+    if (graph[scope].kind != Scope::Kind::Nested && unseen[scope] == 0) ready.push_back(scope);
+  }
+  for (size_t next = 0; next < ready.size(); ++next) {
+    learn_from_calls(graph, ready[next], calls[ready[next]]);
+    walk(graph, ready[next], enter, [&](NodeId node) {
+      leave(node);
+      for (const ScopeId function : graph.function_of(graph[node].op)) {
+        if (--unseen[function] == 0) ready.push_back(function);
+      }
+    });
+  }
+  for (const ScopeId scope : graph.scope_ids()) {
+    if (unseen[scope] > 0) walk(graph, scope, enter, leave);
+  }
+}
+
 }  // namespace
 
 std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node) {
@@ -111,7 +152,7 @@ void prepare(Evaluator& evaluator, Forms& forms) {
       reconciler.settle(input, type, evaluator.op_of(node).is_declared());
     });
   };
-  walk(graph, enter, [&](NodeId node) {
+  walk_callers_first(graph, enter, [&](NodeId node) {
     const IdRange<ValueId> results = graph[node].results;
     if (graph[node].role != Node::Role::Compute) {
       for (const ValueId input : results) graph.set_type(input, graph.interner.with_symbols(*graph[input].type));
