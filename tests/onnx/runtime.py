@@ -26,8 +26,8 @@ def sample(path, size=3, **given):
         dtype = {"float": "float32", "double": "float64"}.get(value.type[7:-1], value.type[7:-1])
         shape = [extent if isinstance(extent, int) else size for extent in value.shape]
         low, high = (-2, 2) if "float" in dtype else (0, 2)
-        feeds[value.name] = (
-            random.uniform(low, high, shape).astype(dtype) if dtype != "bool" else random.random(shape) < 0.5
+        feeds[value.name] = np.asarray(
+            random.uniform(low, high, shape) if dtype != "bool" else random.random(shape) < 0.5, dtype
         )
     return feeds | {name: np.asarray(value, feeds[name].dtype) for name, value in given.items()}
 
