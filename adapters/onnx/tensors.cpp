@@ -233,17 +233,26 @@ Message TensorWriter::write(std::string_view name, const Tensor& tensor, std::st
   return message.integer(F::kDataLocation, 1);
 }
 
+Message TensorWriter::write_sparse(std::string_view name, std::string_view old) {
+  using S = SparseTensorFields;
+  Message message;
+  for (const uint32_t number : {S::kValues, S::kIndices}) {
+    const std::string_view part = bytes_of(old, number);
+    const ReadTensor read = read_tensor(part, source_.side_files);
+    message.message(number, write(number == S::kValues ? name : read.name, read.tensor, part, read.is_external));
+  }
+  return message.copy(old, {S::kValues, S::kIndices});
+}
+
 Type read_type(std::string_view info, Symbols& symbols) {
   return type_in(info, [&](std::string_view name) { return symbols.named(name); });
 }
 
-bool is_true_of(std::string_view info, const Type& type, const Symbols& symbols) {
+bool is_true_of(std::string_view info, const Type& type, absl::FunctionRef<bool(int64_t)> is_free) {
   const Type stated = type_in(info, [](std::string_view) { return kAnyExtent; });
   if (!merged(stated, type)) return false;
   for (size_t axis = 0; axis < std::min(stated.shape.size(), type.shape.size()); ++axis) {
-    if (stated.shape[axis] >= 0 && is_symbol(type.shape[axis]) && !symbols.given_name(type.shape[axis]).empty()) {
-      return false;
-    }
+    if (stated.shape[axis] >= 0 && is_symbol(type.shape[axis]) && is_free(type.shape[axis])) return false;
   }
   return true;
 }

@@ -47,6 +47,10 @@ class Writer {
         ir_version_ = std::max(ir_version_, kFirstIrWithFunctions);
       }
     }
+    for (const NodeId input : graph[ScopeId{}].inputs) {
+      const Shape& shape = graph[graph.boundary_value(input)].type->shape;
+      input_extents_.insert(shape.begin(), shape.end());
+    }
   }
 
   Message model() {
@@ -190,16 +194,9 @@ class Writer {
   }
 
   Message tensor(ValueId value, std::string_view name) {
-    using F = SparseTensorFields;
     const StoredValue& old = stored(value);
-    if (!old.is_sparse) return tensors_.write(name, graph_.constant(value), old.tensor, old.is_external);
-    if (old.is_external) {
-      throw FormatError(
-          fmt::format("the sparse tensor {} has external data, which cannot be carried over", quote(name)));
-    }
-    const Message values =
-        Message().copy(bytes_of(old.tensor, F::kValues), {TensorFields::kName}).bytes(TensorFields::kName, name);
-    return Message().message(F::kValues, values).copy(old.tensor, {F::kValues});
+    return old.is_sparse ? tensors_.write_sparse(name, old.tensor)
+                         : tensors_.write(name, graph_.constant(value), old.tensor, old.is_external);
   }
 
   Message constant_node(ValueId value) {
@@ -226,11 +223,14 @@ class Writer {
     return message.copy(old.node, {F::kOutput, F::kName, F::kAttribute}).message(F::kAttribute, attribute);
   }
 
-  // A function has no initializers, and before IR version 4 those of a nested graph would be its inputs.
+  // A function has no initializers, and before IR version 4 those of a nested graph would be its inputs. That is the
+  // last resort, for the types that a Constant could not yet hold.
   bool is_constant_node(ValueId value) const {
     const Scope::Kind kind = graph_[graph_[value].scope].kind;
+    constexpr int kFirstOpsetWithAnyConstant = 9;
+    const bool fits = is_float(graph_[value].type->dtype) || graph_[ScopeId{}].opset >= kFirstOpsetWithAnyConstant;
     return !stored(value).node.empty() || kind == Scope::Kind::Function ||
-           (kind == Scope::Kind::Nested && ir_version_ < kFirstIrWithDefaults && !stored(value).is_listed);
+           (kind == Scope::Kind::Nested && ir_version_ < kFirstIrWithDefaults && !stored(value).is_listed && fits);
   }
 
   void add_nodes(Message& message, uint32_t number, ScopeId scope) {
@@ -240,6 +240,12 @@ class Writer {
     for (const NodeId id : graph_.nodes(scope)) {
       if (graph_[id].role == Node::Role::Compute) message.message(number, node(id));
     }
+  }
+
+  bool still_holds(std::string_view info, const Value& value) const {
+    return is_true_of(info, *value.type, [&](int64_t symbol) {
+      return !symbols_.given_name(symbol).empty() || input_extents_.contains(symbol);
+    });
   }
 
   // Stale entries are corrected. A new op of another domain gets one, since no runtime can infer its types.
@@ -252,7 +258,9 @@ class Writer {
                              value.type->dtype != DType::Variant &&
                              !OpName(graph_.op_name(value.producer)).domain.empty();
       if (names_[id].empty() || (old.empty() && !is_opaque)) continue;
-      const bool holds = !old.empty() && !value.retyped && is_true_of(old, *value.type, symbols_);
+      // Another opset may give an unused result another type, as it does Dropout's mask.
+      if (value.use_count == 0 && graph_[ScopeId{}].opset != source_.opset) continue;
+      const bool holds = !old.empty() && !value.retyped && still_holds(old, value);
       message.message(number, write_info(names_[id], old, holds ? nullptr : value.type, symbols_));
     }
   }
@@ -264,8 +272,7 @@ class Writer {
     // Callers see an entry's declarations, so those change only where a rule changed them.
     const bool is_entry = graph_[graph_[node].scope].kind == Scope::Kind::Entry;
     const bool is_original = index_of(node) < source_.node_count;
-    const bool holds =
-        !old.empty() && !value.retyped && ((is_entry && is_original) || is_true_of(old, *value.type, symbols_));
+    const bool holds = !old.empty() && !value.retyped && ((is_entry && is_original) || still_holds(old, value));
     const bool is_stated = value.type->dtype != DType::Unknown && value.type->dtype != DType::Variant;
     if (is_entry && old.empty() && !is_stated && stored(id).info.empty()) {
       throw FormatError(
@@ -322,6 +329,7 @@ class Writer {
   const Naming& names_;
   TensorWriter tensors_;
   int64_t ir_version_;
+  std::set<int64_t> input_extents_;
   Domains new_domains_;  // of the ops made in the model or function in hand
 };
 
@@ -334,10 +342,19 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
            std::ranges::count(standard_library().dialects, domain) > 0;
   });
   const Naming names(graph);
-  for (const auto outside : {TensorWriter::Outside::WhatWasOutside, TensorWriter::Outside::AllThatIsLarge}) {
-    DataFile data(out.path(), source.side_files);
+  using enum TensorWriter::Outside;
+  auto outside = WhatWasOutside;
+  for (int number = 1;;) {
+    DataFile data(out.path(), number);
     const Message model = Writer(source, graph, names, {source, data, outside}).model();
-    if (model.size() > protobuf::kLargestMessage) continue;
+    if (model.size() > protobuf::kLargestMessage) {
+      if (std::exchange(outside, AllThatIsLarge) == WhatWasOutside) continue;
+      throw FormatError("even without its weights, the model is over 2 GiB");
+    }
+    if (data.size() > 0 && data.is_taken(source.side_files)) {
+      ++number;
+      continue;
+    }
     const auto into = [&](OutputFile& file) {
       return [&](std::string_view bytes) { file.copy(source.side_files.holder_of(bytes, source.file), bytes); };
     };
@@ -349,7 +366,6 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
         fmt::format("the weights are in {}, which must stay beside the model", printable(data.path().string())));
     return;
   }
-  throw FormatError("even without its weights, the model is over 2 GiB");
 }
 
 }  // namespace rw::onnx
