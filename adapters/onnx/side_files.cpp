@@ -82,7 +82,7 @@ bool SideFiles::copy_beside(OutputFiles& out) const {
   for (const auto& [location, file] : files_) {
     const fs::path target = out.path().parent_path() / location;
     std::error_code ignored;
-    if (file == nullptr || !is_directory(folder_of(target), ignored) ||
+    if (file == nullptr || (exists(folder_of(target), ignored) && !is_directory(folder_of(target), ignored)) ||
         !lies_in(folder_of(target), folder_of(out.path())) || real_path(target) == real_path(out.path())) {
       return false;
     }

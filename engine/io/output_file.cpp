@@ -117,6 +117,7 @@ OutputFile& OutputFiles::add(const std::filesystem::path& path) {
   if (is_other(path_, ignored)) {
     throw Error(fmt::format("the model needs a second file, which cannot lie beside {}", printable(path_.string())));
   }
+  create_directories(path.parent_path(), ignored);
   return files_.emplace_back(path);
 }
 

@@ -375,6 +375,17 @@ bool Matcher::broadcasts_others(const Datum& constant) {
 bool Matcher::literal(const Step& step) {
   Datum actual = slot(step.in);
   const Datum expected = evaluator_.evaluate(*step.code);
+  // Where the format cannot leave an operand out, what fills its place means the same.
+  if (expected.is_none() && actual.is(Datum::Kind::Value) && actual.use() != UseId::None) {
+    const NodeId user = graph_[actual.use()].user;
+    const IdRange<UseId> operands = graph_[user].operands;
+    OpFrame frame(evaluator_, user);
+    const OperandDefinition* parameter =
+        frame.definition().operand_at(index_of(actual.use()) - index_of(operands.first), operands.size());
+    if (parameter != nullptr && parameter->fallback && evaluator_.stored_constant(actual.value()) != ValueId::None) {
+      return equal(evaluator_, actual, frame.evaluate(*parameter->fallback)).is_true();
+    }
+  }
   if (actual.is(Datum::Kind::Value) && !expected.is(Datum::Kind::Value) && !expected.is_none()) {
     if (evaluator_.stored_constant(actual.value()) == ValueId::None) return false;
     if (expected.is_number() && broadcasts_others(actual)) return false;

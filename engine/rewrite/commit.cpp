@@ -70,6 +70,10 @@ void Rewriter::inherit_origin(ValueId value, ValueId old) {
   const bool alike =
       graph_[value].type == graph_[old].type && !graph_[value].is_constant() && graph_[old].producer != NodeId::None;
   if (draft_.is_new(value) && graph_[value].origin == kNoOrigin && alike) graph_.set_origin(value, graph_[old].origin);
+  // What the file declares under the old one's name is as stale for its heir.
+  if (graph_[old].retyped && (draft_.is_new(value) || graph_[value].boundary_uses > 0)) {
+    graph_.retype(value, graph_[value].type);
+  }
 }
 
 void Rewriter::add_boundary(const Boundary& boundary) {

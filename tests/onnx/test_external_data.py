@@ -52,7 +52,7 @@ def test_the_output_opens_wherever_it_is(tmp_path, rule, location, target):
     assert before.items() <= contents(tmp_path).items()
     assert_same_outputs(model, tmp_path / target)
     assert (tmp_path / target).stat().st_size < 2000
-    assert rule != "none" or "/" in location or (tmp_path / target).read_bytes() == model.read_bytes()
+    assert rule != "none" or (tmp_path / target).read_bytes() == model.read_bytes()
 
 
 def test_over_the_input_again_and_again(tmp_path):

@@ -9,10 +9,7 @@ from tests.onnx.runtime import assert_same_outputs, build, interface, nodes, ops
 
 CLASSIFIER = ROOT / "examples/model.onnx"
 ALONE = ("-e", "run prune")
-stale_output = pytest.mark.xfail(reason="a replacement forgets that the output's type has changed")
-alone_and_optimized = pytest.mark.parametrize(
-    "rules", [ALONE, pytest.param((), marks=stale_output)], ids=["alone", "optimized"]
-)
+alone_and_optimized = pytest.mark.parametrize("rules", [ALONE, ()], ids=["alone", "optimized"])
 
 
 def apply(folder, model, *arguments, status=0):
@@ -145,7 +142,6 @@ def test_from_a_batch_of_two(tmp_path, batch):
     )
 
 
-@stale_output
 def test_an_output_that_is_optimized_keeps_its_new_shape(tmp_path):
     model = build(tmp_path, "(float[1, 3] x) => (float[1, 2] y) { p = MatMul(x, w) y = Add(p, b) }", w=(3, 2), b=(2,))
     result = apply(tmp_path, model, "--shape", "x=n,3")
@@ -177,7 +173,6 @@ def test_inputs_change_together(tmp_path):
     assert "Concat" in run(model, "-n", "--shape", "a=n,2", status=2).stderr
 
 
-@stale_output
 def test_fixing_a_name_fixes_it_everywhere(tmp_path):
     text = "(float[n, m] a, float[n, 1] b) => (float[n, m] y) { s = Shape(a) e = Expand(b, s) y = Add(a, e) }"
     result = apply(tmp_path, build(tmp_path, text), "--shape", "a=2,5", "--verify")

@@ -85,7 +85,7 @@ LOOP = """(float[N] x) => (float[N] y, float[M, N] z) {
 SCAN = """(float[N] x, float[4, N] xs) => (float[N] y, float[4, N] z) {
   k = Exp(x)
   y, z = Scan(x, xs) <num_scan_inputs = 1, body = g (float[N] s, float[N] row) => (float[N] next, float[N] each) {
-    a = Neg(row) b = Neg(a) m = Mul(b, k) next = Add(s, m) each = Abs(a) }>
+    a = Neg(row) b = Neg(a) m = Mul(b, k) next = Add(s, m) each = Neg(a) }>
 }"""
 
 

@@ -93,9 +93,7 @@ def test_a_rule_makes_the_form_of_the_model(tmp_path, form, opset):
     assert_same_outputs(model_of(tmp_path, stored(form, opset), opset, "expected.onnx"), out.path, sizes=[1])
 
 
-@pytest.mark.parametrize(
-    "form, opset", [case for case in CASES if not any(filler in stored(*case) for filler in ["w, z", "empty"])]
-)
+@pytest.mark.parametrize("form, opset", [case for case in CASES if "w, z" not in stored(*case)])
 def test_a_rule_matches_the_form_of_the_model(tmp_path, form, opset):
     results = "y, z" if stored(form, opset).startswith("y, z") else "y"
     rule = f"rule r {{\n match {{ {results} = {form} }}\n replace {{ y = custom.Found(x) }}\n}}"
