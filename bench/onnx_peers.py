@@ -111,6 +111,14 @@ def keeps_interface(before: Facts, after: Facts) -> bool:
     return same_outputs and before.inputs == after.inputs and before.defaults <= after.defaults
 
 
+def is_valid(path: Path) -> bool:
+    try:
+        onnx.checker.check_model(path)
+    except onnx.checker.ValidationError:
+        return False
+    return True
+
+
 def status_of(command: list[str | Path]) -> int:
     environment = os.environ | {"REWRITE_PYTHON": sys.executable}
     try:
@@ -140,7 +148,7 @@ def measure(tool: str, model: Path, before: Facts, runs: int) -> Result:
     after = facts(output)
     verdict = status_of([REWRITE, "verify", model, output])
     flaws = {
-        "differs": verdict == 1,
+        "differs" if is_valid(output) or not is_valid(model) else "invalid": verdict == 1,
         "inflated": after.size > 1.2 * before.size and after.size > before.size + 1000,
         "interface": not keeps_interface(before, after),
         "inlined": before.calls > 0 and after.calls == 0,
@@ -215,7 +223,7 @@ def main() -> int:
     shutil.rmtree(WORK)
     print("\nA result is fair unless it *failed*, *differs* by `rewrite verify`, *inflated* the files, changed the")
     print("*interface* or *inlined* functions. It is *unverified* where the original gives nothing to compare with.")
-    print("One that onnx.checker refuses, though it accepts the original, counts as differing.\n")
+    print("It is *invalid* if onnx.checker refuses it, but not the original.\n")
     print(*summary(rows), sep="\n")
     return 0 if all(row[US].is_fair for row in rows.values()) else 1
 

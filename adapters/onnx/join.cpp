@@ -41,8 +41,9 @@ Origin append(std::vector<T>& list, const std::vector<T>& more) {
 
 OriginShifts take_in(Source& source, const Graph& graph, const Source& other, const Graph& other_graph,
                      std::vector<std::string>& notes) {
-  if (std::ranges::any_of(other.values, [](const StoredValue& v) { return v.is_sparse && v.is_external; })) {
-    throw FormatError("it has a sparse tensor with external data; name that model first");
+  if (other.needs_side_files ||
+      std::ranges::any_of(other.values, [](const StoredValue& v) { return v.is_sparse && v.is_external; })) {
+    throw FormatError("its external data cannot all be moved; name that model first");
   }
   merge_imports(source, other);
   require_same_functions(source, graph, other, other_graph);

@@ -39,7 +39,8 @@ struct Source final : Provenance {
   std::vector<std::filesystem::path> companions() const override { return side_files.paths(); }
 
   const InputFile& file;
-  mutable SideFiles side_files;  // each is opened when it is first named
+  mutable SideFiles side_files;   // each is opened when it is first named
+  bool needs_side_files = false;  // even after an edit
   int64_t ir_version = 0;
   int opset = 0;
   std::map<std::string_view, int64_t> imports;

@@ -341,6 +341,9 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
     return graph[node].origin == kNoOrigin && !source.imports.contains(domain) &&
            std::ranges::count(standard_library().dialects, domain) > 0;
   });
+  if (source.needs_side_files && !source.side_files.copy_beside(out)) {
+    throw FormatError("its training steps or function defaults need its side files, whose names are taken there");
+  }
   const Naming names(graph);
   using enum TensorWriter::Outside;
   auto outside = WhatWasOutside;
@@ -351,7 +354,11 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
       if (std::exchange(outside, AllThatIsLarge) == WhatWasOutside) continue;
       throw FormatError("even without its weights, the model is over 2 GiB");
     }
-    if (data.size() > 0 && data.is_taken(source.side_files)) {
+    const auto is_copied_there = [&](const auto& path) {
+      return source.needs_side_files && path.filename() == data.path().filename();
+    };
+    if (data.size() > 0 &&
+        (data.is_taken(source.side_files) || std::ranges::any_of(source.companions(), is_copied_there))) {
       ++number;
       continue;
     }

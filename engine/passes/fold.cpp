@@ -149,10 +149,24 @@ class Folder {
   std::vector<NodeId> costly_in_order_;
 };
 
+// Many exports list every weight as an input, and their users wonder why nothing folds.
+void note_defaults(Driver& driver) {
+  constexpr std::string_view kNote =
+      "some inputs have stored defaults, which are not constants until `run freeze` makes them so";
+  const Graph& graph = driver.evaluator().graph;
+  const auto is_read_default = [&](NodeId input) {
+    const Value& value = graph[graph.boundary_value(input)];
+    return value.storage == Value::Storage::Default && value.use_count > 0;
+  };
+  if (std::ranges::any_of(graph[ScopeId{}].inputs, is_read_default) && std::ranges::count(driver.notes, kNote) == 0)
+    driver.notes.emplace_back(kNote);
+}
+
 }  // namespace
 
 void fold(Driver& driver, Arguments arguments) {
   constexpr int64_t kUsualLimit = 4096;
+  note_defaults(driver);
   Folder(driver, arguments[0].is_none() ? kUsualLimit : as_int(driver.evaluator(), arguments[0])).run();
 }
 

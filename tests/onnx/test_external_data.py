@@ -55,6 +55,18 @@ def test_the_output_opens_wherever_it_is(tmp_path, rule, location, target):
     assert rule != "none" or (tmp_path / target).read_bytes() == model.read_bytes()
 
 
+@pytest.mark.parametrize("location", ["weights.bin", "out.onnx.data"])
+def test_training_steps_keep_their_side_files(tmp_path, location):
+    model = onnx.load(path := external(tmp_path, location), load_external_data=False)
+    model.training_info.add().algorithm.initializer.append(model.graph.initializer[1])
+    path.write_bytes(model.SerializeToString())
+    run("-e", RULES["weights"], path, "-o", tmp_path / "out.onnx")
+    [stored] = onnx.load(tmp_path / "out.onnx", load_external_data=False).training_info[0].algorithm.initializer
+    expected = onnx.numpy_helper.to_array(onnx.load(path).graph.initializer[1])
+    np.testing.assert_array_equal(onnx.numpy_helper.to_array(stored, str(tmp_path)), expected)
+    assert_same_outputs(path, tmp_path / "out.onnx")
+
+
 def test_over_the_input_again_and_again(tmp_path):
     model = external(tmp_path, "model.onnx.data")
     (original := model.with_name("original.onnx")).write_bytes(model.read_bytes())

@@ -84,6 +84,13 @@ def test_an_initializer_that_is_an_input(tmp_path, ir_version, first, fires):
     assert_same_outputs(model, out.path)
 
 
+@pytest.mark.parametrize("ir_version", [3, 4])
+def test_a_note_says_why_defaults_do_not_fold(tmp_path, ir_version):
+    listed = helper.make_tensor_value_info("w", TensorProto.FLOAT, [3])
+    model = edited(build(tmp_path, PLAIN, 8, ir_version, w=(3,)), lambda model: model.graph.input.append(listed))
+    assert rewrite(tmp_path, model, 'import "std/optimize"').stderr.count("`run freeze`") == ir_version - 3
+
+
 def test_omitted_outputs(tmp_path):
     text = """(float[2, 3] x) => (float[2, 3] y) {
       a, , i = LayerNormalization(x, w)  b, m, j = LayerNormalization(x, w)  y = Sum(a, i, b, m, j) }"""
