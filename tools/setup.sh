@@ -47,13 +47,15 @@ install_build_tools() {
           "cxx-compiler cmake ninja cpp-pegtl flatbuffers cli11 fmt libabseil eigen libprotobuf re2 nlohmann_json"
 }
 
+# Makes .venv from requirements.txt; given a suffix, .venv-SUFFIX from requirements-SUFFIX.txt.
 install_python() {
+  local venv=$root/.venv${1:+-$1} requirements=$root/tools/requirements${1:+-$1}.txt
   install "python3 python3-venv" "python=3.12"
-  cmp -s "$root/tools/requirements.txt" "$root/.venv/requirements.txt" && return
-  say "Installing into $root/.venv: $(grep -o '^[a-z][a-z-]*' "$root/tools/requirements.txt" | xargs)"
-  python3 -m venv "$root/.venv"
-  "$root/.venv/bin/pip" install -q --disable-pip-version-check -r "$root/tools/requirements.txt" >&2
-  cp "$root/tools/requirements.txt" "$root/.venv/"
+  cmp -s "$requirements" "$venv/requirements.txt" && return
+  say "Installing into $venv: $(grep -o '^[a-z][a-z-]*' "$requirements" | xargs)"
+  python3 -m venv "$venv" &&
+    "$venv/bin/pip" install -q --disable-pip-version-check -r "$requirements" >&2 &&
+    cp "$requirements" "$venv/requirements.txt"
 }
 
 # Builds one target; further arguments go to CMake. A build that has nothing to do says nothing.
