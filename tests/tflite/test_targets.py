@@ -27,12 +27,12 @@ RESCUED = [
     ],
     *["cube_float", "cube_int8", "exponential_int8"],
 ]
-RESCUED_FROM_CORPUS = ["dtln_1_dynamic_range", "kv_cache_two_signatures", "sdpa_composite"]
+RESCUED_FROM_CORPUS = ["dtln_1_dynamic_range", "sdpa_composite"]
 OTHERS_FROM_CORPUS = ["audio_preprocessor_int8", "keyword_svdf_int16", "micro_speech_int8", "mnist_lstm_int8"]
 OTHERS_FROM_CORPUS += ["mobilenet_v1_025_uint8", "multi_add_flex", "okay_nabu_int8", "qwen_fc_blockwise_int4"]
 # How many ops Vela leaves on the CPU before std/target/ethos_u. None are left after it.
 ON_THE_CPU = {"energy": 3, "soft_minimum": 3}
-ON_THE_CPU |= dict.fromkeys(["focus", "global_context", "mirror", "patches", "picked_channels", "pixel_shuffle"], 1)
+ON_THE_CPU |= dict.fromkeys(["focus", "global_context", "mirror", "picked_channels", "pixel_shuffle"], 1)
 ON_THE_CPU |= dict.fromkeys(["spatial_attention", "upsample_by_3"], 1)
 # Calls on either side of a limit that the calls of cases.py do not reach.
 AT_THE_LIMITS = """
@@ -176,6 +176,25 @@ def test_micro_runs_what_it_refused(name, on_micro):
     # The original rounds each layer's input to 8 bits.
     relative = 0.05 if name == "dtln_1_dynamic_range" else 1e-4
     assert_close(micro_outputs(trial.after), reference_outputs(trial.before, inputs), relative=relative)
+
+
+def test_micro_runs_one_signature_of_a_transformer(corpus, tmp_path_factory):
+    """Its memory planner crashes on a subgraph that nothing calls, so the second signature is left out."""
+    model = models.read(corpus("kv_cache_two_signatures"))
+    del model.subgraphs[1:], model.signatureDefs[1:]
+    path = tmp_path_factory.mktemp("source") / "decoder.tflite"
+    path.write_bytes(models.packed(model))
+    [trial] = consumed("micro", "micro", [path], tmp_path_factory.mktemp("decoder"), originals_too=True).values()
+    assert (micro_outputs(trial.before), trial.forbidden) == (None, "")
+    assert_close(micro_outputs(trial.after), reference_outputs(path, inputs_for(path)))
+
+
+def test_a_composite_is_inlined(tmp_path):
+    builder = models.Builder()
+    composite = models.options("StableHLOComposite", name="example.abs", decompositionSubgraphIndex=1)
+    builder.output(builder.op("STABLEHLO_COMPOSITE", [builder.input([4])], composite)).subgraph()
+    before = builder.output(builder.op("ABS", [builder.input([4])])).save(tmp_path)
+    assert models.ops(applied("std/target/micro", before, tmp_path).after) == ["ABS"]
 
 
 def test_micro_refuses_just_the_networks_that_are_forbidden(on_micro):
