@@ -40,7 +40,7 @@ Rewriter::Outcome Rewriter::rewrite(const Rule& rule, std::span<const Claim> cla
   clear();
   rule_ = &rule;
   span_ = rule.span;
-  claims_ = claims;
+  claims_.assign(claims.begin(), claims.end());
   draft_.begin();
   Outcome outcome = Outcome::Refused;
   try {
