@@ -1,0 +1,214 @@
+"""Small models that optimizers have got wrong, judged by ONNX Runtime and ONNX's checker."""
+
+import time
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.command import run
+from tests.onnx.runtime import assert_same_outputs, build, interface, ops, outputs, sample
+
+NORM = {"gamma": (2,), "beta": (2,), "mean": (2,), "var": (2,)}
+
+
+def rewritten(model, *arguments):
+    output = model.with_suffix(".out.onnx")
+    run(model, "-o", output, *arguments)
+    onnx.checker.check_model(output, full_check=True)
+    assert interface(output) == interface(model)
+    assert onnx.load(output).opset_import == onnx.load(model).opset_import
+    return output
+
+
+@pytest.fixture
+def optimized(tmp_path):
+    """The ops that are left of a graph, whose results must not change."""
+
+    def optimize(text, **options):
+        model = build(tmp_path, text, **options)
+        output = rewritten(model)
+        assert_same_outputs(model, output)
+        return ops(output)
+
+    return optimize
+
+
+def test_an_output_inside_a_pattern_is_a_use(optimized):
+    text = "(float[1,2,4] x) => (float[1,2,4] t, float[1,2,4] y) { c = Conv(x, w) t = Mul(c, k) y = Add(t, k) }"
+    assert optimized(text, w=(2, 2, 1), k=(2, 1)) == ["Conv", "Add"]
+
+
+def test_one_pad_feeds_two_convolutions(optimized):
+    text = "(float[1,2,4] x) => (float[1,2,4] a, float[1,2,4] b) { p = Pad(x, pads) a = Conv(p, u) b = Conv(p, v) }"
+    assert optimized(text, pads=[0, 0, 1, 0, 0, 1], u=(2, 2, 3), v=(2, 2, 3)).count("Conv") == 2
+
+
+def test_convolutions_that_share_weights_each_get_their_own(optimized):
+    text = """(float[1,2,4] x, float[1,2,4] z) => (float[1,2,4] a, float[1,2,4] b) {
+        c = Conv(x, w) a = BatchNormalization(c, gamma, beta, mean, var)
+        d = Conv(z, w) b = BatchNormalization(d, beta, gamma, var, mean) }"""
+    assert optimized(text, w=(2, 2, 1), **NORM) == ["Conv", "Conv"]
+
+
+def test_batch_norm_after_a_grouped_transposed_convolution(optimized):
+    text = """(float[1,16,2,3] x) => (float[1,16,2,7] y) {
+        c = ConvTranspose<group=2>(x, w) y = BatchNormalization(c, gamma, beta, mean, var) }"""
+    assert optimized(text, w=(16, 8, 1, 5), **dict.fromkeys(NORM, (16,))) == ["ConvTranspose"]
+
+
+def test_inlined_branches_get_names_of_their_own(optimized):
+    branch = "g () => (float[2] r) {{ t = {}(x) r = Sin(t) }}".format
+    text = f"""(float[2] x, bool[1] c) => (float[2] y) {{
+        a = If<then_branch={branch("Neg")}, else_branch={branch("Abs")}>(yes)
+        b = If<then_branch={branch("Exp")}, else_branch={branch("Abs")}>(yes)
+        d = If<then_branch={branch("Cos")}, else_branch={branch("Abs")}>(c)
+        y = Sum(a, b, d) }}"""
+    assert optimized(text, yes=True).count("If") == 1
+
+
+def test_a_body_keeps_its_captures_and_its_signature(optimized):
+    text = """(float[2] x) => (float[2] y) {
+        y, unused = Loop<body=g (int64 i, bool c, float[2] a, float[2] b) => (bool go, float[2] s, float[2] t) {
+            go = Identity(c) s = Add(a, w) t = Identity(b) }>(trips, yes, x, x) }"""
+    assert "Add" in optimized(text, w=(2,), trips=3, yes=True)
+
+
+@pytest.mark.parametrize(("ir_version", "left"), [(3, ["Add"]), (4, ["Abs", "Add"])])
+def test_an_initializer_that_is_an_input(tmp_path, ir_version, left):
+    text = "(float[2] x, float[2] w) => (float[2] y) { n = Abs(w) y = Add(x, n) }"
+    model = build(tmp_path, text, opset=8, ir_version=ir_version, w=(2,))
+    output = rewritten(model)
+    assert ops(output) == left
+    feeds = sample(model) | ({"w": np.float32([5, 6])} if ir_version == 4 else {})
+    np.testing.assert_array_equal(outputs(output, feeds), outputs(model, feeds))
+
+
+def test_every_interface_name_survives(optimized):
+    text = "(float[2] x) => (float[2] a, float[2] b, float[2] c) { a = Identity(x) b = Neg(x) c = Identity(b) }"
+    assert sorted(optimized(text)) == ["Identity", "Identity", "Neg"]
+
+
+@pytest.mark.parametrize(("pool", "left"), [("MaxPool", ["Pad", "MaxPool"]), ("AveragePool", ["AveragePool"])])
+def test_zeros_before_a_pool(optimized, pool, left):
+    text = f"(float[1,8,4] x) => (float[1,8,5] y) {{ p = Pad(x, pads) y = {pool}<kernel_shape=[2]>(p) }}"
+    assert optimized(text, pads=[0, 0, 1, 0, 0, 1]) == left
+
+
+def test_a_transpose_that_does_not_transpose(optimized):
+    text = "(float[2,2] x) => (float[2,2] y) { t = Transpose<perm=[0,1]>(x) y = Gemm(t, w) }"
+    assert optimized(text, w=(2, 2)) == ["Gemm"]
+
+
+def test_batch_norm_after_a_gemm_with_a_beta(optimized):
+    text = """(float[3,2] x) => (float[3,2] y) {
+        g = Gemm<alpha=3.0, beta=2.0>(x, w, c) y = BatchNormalization(g, gamma, beta, mean, var) }"""
+    assert optimized(text, w=(2, 2), c=(2,), **NORM) == ["Gemm"]
+
+
+def test_a_bias_that_raises_the_rank(optimized):
+    text = "(float[3,2] x) => (float[1,3,2] y) { m = MatMul(x, w) y = Add(m, c) }"
+    assert optimized(text, w=(2, 2), c=(1, 1, 2)) == ["MatMul", "Add"]
+
+
+def test_zeros_that_broadcast(optimized):
+    assert optimized("(float[2] x) => (float[2,2] y) { y = Add(x, zeros) }", zeros=np.zeros([2, 2], "f")) == ["Add"]
+
+
+@pytest.mark.parametrize(("axis", "keepdims", "fuses"), [(1, 1, True), (1, 0, False), (0, 1, False)])
+def test_what_only_looks_like_layer_normalization(optimized, axis, keepdims, fuses):
+    mean = f"ReduceMean<axes=[{axis}], keepdims={keepdims}>"
+    text = f"""(float[4,4] x) => (float[4,4] y) {{
+        m = {mean}(x) d = Sub(x, m) s = Pow(d, two) v = {mean}(s) e = Add(v, eps) r = Sqrt(e) y = Div(d, r) }}"""
+    assert ("LayerNormalization" in optimized(text, two=2.0, eps=1e-5)) == fuses
+
+
+def test_a_zero_in_a_shape_refers_to_its_own_operand(optimized):
+    text = "(float[2,3,4] x) => (float[4,6,1] y) { t = Reshape(x, first) y = Reshape(t, second) }"
+    assert optimized(text, first=[4, 3, 2], second=[0, 6, -1]) == ["Reshape"]
+
+
+def test_a_zero_in_a_shape_may_be_meant(optimized):
+    text = "(float[2,0] x) => (float[0,5] y) { t = Unsqueeze(x, axes) y = Reshape<allowzero=1>(t, shape) }"
+    assert optimized(text, axes=[0], shape=[0, 5]) == ["Reshape"]
+
+
+def test_each_squeeze_counts_its_own_axes(optimized):
+    text = "(float[1,50,1,1] x) => (float[1,50] y) { t = Squeeze(x, last) y = Squeeze(t, last) }"
+    assert optimized(text, last=[-1]) == ["Squeeze"]
+
+
+def test_a_slice_that_reverses(optimized):
+    text = "(float[3] x) => (float[3] y) { y = Slice(x, back, end, axes, back) }"
+    assert optimized(text, back=[-1], end=[-4], axes=[0]) == ["Slice"]
+
+
+def test_a_part_of_a_shape_under_a_dynamic_batch(optimized):
+    text = "(float[n,3,4,5] x) => (int64[2] a, int64[1] b) { a = Shape<start=2>(x) b = Shape<end=1>(x) }"
+    assert optimized(text) == ["Shape"]
+
+
+@pytest.mark.parametrize(("middle", "last", "result"), [(6, 9, "bool"), (10, 1, "float")])
+def test_a_cast_that_loses_values_stays(optimized, middle, last, result):
+    text = f"(float[16] x) => ({result}[16] y) {{ t = Cast<to={middle}>(x) y = Cast<to={last}>(t) }}"
+    assert optimized(text) == ["Cast", "Cast"]
+
+
+def test_a_small_half_is_not_zero(optimized):
+    assert optimized("(float16[2] x) => (float16[2] y) { y = Add(x, eps) }", eps=np.float16(1e-5)) == ["Add"]
+
+
+def test_a_floor_above_the_ceiling(optimized):
+    text = "(float[4] x) => (float[4] y) { t = Max(x, five) y = Min(t, two) }"
+    assert optimized(text, five=5.0, two=2.0) == ["Clip"]
+
+
+@pytest.mark.parametrize("opset", [11, 13, 18])
+def test_a_new_op_is_written_in_the_form_of_the_opset(tmp_path, opset):
+    model = build(tmp_path, "(float[2,1] x) => (float[2,1] y) { y = Identity(x) }", opset=opset)
+    output = rewritten(model, "-e", "Identity(x) => ReduceSum(x, [1])")
+    assert ops(output) == ["ReduceSum"]
+    assert_same_outputs(model, output)
+
+
+@pytest.mark.parametrize("op", ["RandomUniform<shape=[2]>()", "RandomUniformLike(w)", "custom.Draw(w)"])
+def test_what_may_be_random_is_neither_folded_nor_merged(tmp_path, op):
+    model = build(tmp_path, f"() => (float[2] y) {{ a = {op} b = {op} y = Sub(a, b) }}", w=(2,))
+    assert ops(rewritten(model)) == ops(model)
+
+
+@pytest.mark.parametrize("op", ["Tile(one, shape)", "ConstantOfShape(shape)", "Expand(one, shape)"])
+def test_folding_does_not_inflate(tmp_path, op):
+    text = f"(float[1] x) => (float[500,500] y) {{ c = {op} y = Add(x, c) }}"
+    model = build(tmp_path, text, one=(1, 1), shape=[500, 500])
+    output = rewritten(model)
+    assert output.stat().st_size < 1000
+    assert_same_outputs(model, output)
+
+
+def test_weights_stay_quantized(optimized):
+    text = "(float[1,2] x) => (float[1,2] y) { w = DequantizeLinear(codes, scale) y = MatMul(x, w) }"
+    assert optimized(text, codes=np.int8([[1, 2], [3, 4]]), scale=0.5) == ["DequantizeLinear", "MatMul"]
+
+
+def test_a_diamond_is_no_cycle(optimized):
+    text = "(float[2] x) => (float[2] y) { a = Identity(x) n = Neg(a) y = Mul(a, n) }"
+    assert optimized(text) == ["Neg", "Mul"]
+
+
+def test_a_ladder_of_diamonds_takes_linear_time(optimized):
+    rungs = " ".join(f"a{i} = Identity(v{i}) s{i} = Sin(a{i}) v{i + 1} = Max(a{i}, s{i})" for i in range(1000))
+    started = time.monotonic()
+    left = optimized(f"(float[2,3] x) => (float[2,3] y) {{ v0 = Transpose(x) {rungs} y = Transpose(v1000) }}")
+    assert "Identity" not in left
+    assert time.monotonic() - started < 20
+
+
+def test_a_loop_without_a_limit_still_runs(tmp_path):
+    text = """(float[2] x) => (float[2] y) {
+        y = Loop<body=g (int64 i, bool c, float[2] a) => (bool go, float[2] s) {
+            go = Less(i, two) s = Add(a, a) }>("", yes, x) }"""
+    model = build(tmp_path, text, two=2, yes=True)
+    output = rewritten(model, "--rules", "std/loops")
+    assert next(node for node in onnx.load(output).graph.node if node.op_type == "Loop").input[0]
+    assert_same_outputs(model, output)
