@@ -191,6 +191,10 @@ def test_weights_stay_quantized(optimized):
     assert optimized(text, codes=np.int8([[1, 2], [3, 4]]), scale=0.5) == ["DequantizeLinear", "MatMul"]
 
 
+def test_a_window_larger_than_its_input_has_the_runtimes_shape(optimized):
+    optimized("(float[1,1,1] x) => (int64[3] y) { p = MaxPool<kernel_shape=[2], strides=[2]>(x) y = Shape(p) }")
+
+
 def test_a_diamond_is_no_cycle(optimized):
     text = "(float[2] x) => (float[2] y) { a = Identity(x) n = Neg(a) y = Mul(a, n) }"
     assert optimized(text) == ["Neg", "Mul"]
