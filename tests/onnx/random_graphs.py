@@ -385,9 +385,8 @@ def sequence(g, x):
     sizes = [1, x.shape[axis] - 1] if sizes == "list" else sizes
     operands = [x.name] if sizes is None else [x.name, g.const(sizes).name]
     parts, name = g.name(), g.name()
-    keepdims = g.pick(0, 1) if sizes is None else None
     nodes = [
-        helper.make_node("SplitToSequence", operands, [parts], axis=axis, keepdims=keepdims),
+        helper.make_node("SplitToSequence", operands, [parts], axis=axis, keepdims=g.pick(0, 1)),
         helper.make_node("SequenceAt", [parts, g.const(g.pick(0, 1, -1)).name], [name]),
     ]
     try:
@@ -438,7 +437,7 @@ def convolve(g, x):
 def pool(g, x):
     kernel, attributes = window(g, x)
     attributes["ceil_mode"] = 1 if g.chance(0.2) else None
-    need(all(d >= k for a in x.runs for d, k in zip(a.shape[2:], kernel, strict=True)))
+    need(all(d >= k for a in x.runs for d, k in zip(a.shape[2:], kernel, strict=False)))
     if g.chance(0.5):
         return g.op("MaxPool", x, kernel_shape=kernel, **attributes)
     return g.op("AveragePool", x, kernel_shape=kernel, count_include_pad=g.pick(0, 1), **attributes)
