@@ -385,8 +385,9 @@ def sequence(g, x):
     sizes = [1, x.shape[axis] - 1] if sizes == "list" else sizes
     operands = [x.name] if sizes is None else [x.name, g.const(sizes).name]
     parts, name = g.name(), g.name()
+    keepdims = g.pick(0, 1) if sizes is None else None
     nodes = [
-        helper.make_node("SplitToSequence", operands, [parts], axis=axis, keepdims=g.pick(0, 1)),
+        helper.make_node("SplitToSequence", operands, [parts], axis=axis, keepdims=keepdims),
         helper.make_node("SequenceAt", [parts, g.const(g.pick(0, 1, -1)).name], [name]),
     ]
     try:
