@@ -19,6 +19,7 @@ using Words = std::vector<std::string>;
 struct Given {
   Words first;
   Words second;
+  Words attributes;
   std::string text;
   std::string function;
   bool drops_constants = false;
@@ -35,6 +36,16 @@ std::string pair(std::string_view text) {
   const size_t equals = text.rfind('=');
   if (equals == std::string_view::npos) throw Error(fmt::format("`{}` needs a `=` between two names", printable(text)));
   return quote(text.substr(0, equals)) + ", " + quote(text.substr(equals + 1));
+}
+
+// A value that is no number, list or truth is a string.
+std::string attribute_pair(std::string_view text) {
+  const size_t equals = text.find('=');
+  if (equals == std::string_view::npos) throw Error(fmt::format("--attr takes NAME=VALUE, not `{}`", printable(text)));
+  const std::string value(text.substr(equals + 1));
+  double number = 0;
+  const bool is_literal = value == "true" || value == "false" || value.starts_with('[') || absl::SimpleAtod(value, &number);
+  return fmt::format("[{}, {}]", quote(text.substr(0, equals)), is_literal ? value : quote(value));
 }
 
 std::string lines(const Words& words, const std::function<std::string(const std::string&)>& statement) {
@@ -117,9 +128,9 @@ void add_surgery_commands(CLI::App& app, RewriteOptions& options) {
                      "model.tflite --from a --to b --op custom.Block", [](const Given& given) {
                        if (given.text.empty() && given.function.empty()) throw Error("give --op or --function");
                        return fmt::format(
-                           "run fuse(inputs={}, outputs={}, {}{})", listed(given.first), listed(given.second),
+                           "run fuse(inputs={}, outputs={}, {}{}, attributes={})", listed(given.first), listed(given.second),
                            given.text.empty() ? "function=" + quote(given.function) : "op=" + op_text(given.text),
-                           given.drops_constants ? ", constants=false" : "");
+                           given.drops_constants ? ", constants=false" : "", listed(given.attributes, attribute_pair));
                      });
   for (const Command* command : {&cut, &fuse}) {
     command->names("--from", command->given->first, "An input; may repeat");
@@ -135,6 +146,7 @@ void add_surgery_commands(CLI::App& app, RewriteOptions& options) {
   fuse.app.add_option("--function", fuse.given->function, "Keeps the region as a graph that is called")
       ->type_name("NAME")
       ->excludes(op);
+  fuse.names("--attr", fuse.given->attributes, "An attribute of the op; may repeat", "NAME=VALUE")->needs(op);
   fuse.app.add_flag("--no-constants", fuse.given->drops_constants, "The op's kernel has its own weights")->needs(op);
 
   const Command expose(app, options, "expose", "Makes inner values outputs too", "model.tflite features",

@@ -1,4 +1,4 @@
-// How `run join` gets a second model from the program around the engine.
+// What passes ask of the program around the engine: a second model, and the work that only an adapter can do.
 #pragma once
 
 #include <filesystem>
@@ -14,5 +14,9 @@ struct OtherModel {
 };
 
 using ModelLoader = std::function<OtherModel(const std::filesystem::path&)>;
+
+class Driver;
+// False if the model's adapter has no pass of that name.
+using AdapterPass = std::function<bool(std::string_view name, Driver&)>;
 
 }  // namespace rw

@@ -78,6 +78,7 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
     forms.expect_nodes_of((*other.graph)[ScopeId{}].opset);
     return other;
   };
+  driver.adapter_pass = options.adapter_pass;
   driver.run(program_->stages);
   report.notes = std::move(driver.notes);
   report.nodes_after = graph.op_count();

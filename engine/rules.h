@@ -34,6 +34,7 @@ struct ApplyOptions {
   std::vector<std::string> kept_values;
   bool explains = true;  // find the closest miss of each rule of the user's that never fired
   ModelLoader load_other;
+  AdapterPass adapter_pass;
   bool names_authors = false;
   bool validates = false;  // check the graph's invariants after each rewrite, which is slow
 };

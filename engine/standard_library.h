@@ -8,6 +8,9 @@ namespace rw {
 // The rule files that are built into a program. `std/NAME` is the file NAME of the model's dialect, and every
 // dialect has an `ops`.
 struct StandardLibrary {
+  // Stands for the dialect of a file that all have.
+  static constexpr std::string_view kCommon = "common";
+
   struct File {
     std::string_view dialect;
     std::string_view name;

@@ -1,9 +1,28 @@
 """What the scripts that generate tables share."""
 
 import sys
+import textwrap
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
+
+
+def constant(name: str) -> str:
+    return "k" + name.title().replace("_", "")
+
+
+def wrapped(start: str, items: list[str], end: str) -> str:
+    """Breaks lines only between items."""
+    text = start + ", ".join(item.replace(" ", "\0") for item in items) + end
+    lines = textwrap.wrap(text, 120, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    return "\n".join(lines).replace("\0", " ")
+
+
+def field_numbers(name: str, descriptor: Any) -> str:
+    """A C++ struct with the numbers of a protobuf message's fields."""
+    fields = [f"{constant(field.name)} = {field.number}" for field in descriptor.fields]
+    return wrapped(f"struct {constant(name)[1:]}Fields {{ enum : uint32_t {{ ", fields, " }; };")
 
 
 def write_or_check(files: dict[str, str]) -> int:

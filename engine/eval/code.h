@@ -38,6 +38,7 @@ enum class Member : uint8_t {
   Inputs,
   Outputs,
   NodeName,
+  ControlInputs,
   Value,
   Other,  // a tag of an op, or an entry of `.attrs`
 };

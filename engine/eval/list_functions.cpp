@@ -1,4 +1,5 @@
 // Python's functions on lists and strings, and questions about the model.
+#include <absl/container/flat_hash_set.h>
 #include <re2/re2.h>
 
 #include <cmath>
@@ -147,6 +148,26 @@ Datum feeds(Evaluator& e, Arguments a) {
   return Datum::of_bool(e.flow.feeds(a[0].value(), ops));
 }
 
+// Whether all ops of a graph, and of those that it calls, are declared and leave state alone.
+Datum is_pure(Evaluator& e, Arguments a) {
+  if (!a[0].is(Kind::Scope) || a[0].size > 0) return Datum::of_bool(false);
+  absl::flat_hash_set<ScopeId> seen = {a[0].scope()};
+  for (std::vector<ScopeId> pending = {a[0].scope()}; !pending.empty();) {
+    const ScopeId scope = pending.back();
+    pending.pop_back();
+    for (const NodeId node : e.graph.nodes(scope)) {
+      const Op& op = e.op_of(node);
+      const bool is_known = op.is_declared() || !e.graph.function_of(e.graph[node].op).empty();
+      if (!is_known || op.is(Trait::Reads) || op.is(Trait::Writes)) return Datum::of_bool(false);
+      for (const ScopeId called : e.graph.scopes_of(node)) {
+        if (called == a[0].scope()) return Datum::of_bool(false);
+        if (seen.insert(called).second) pending.push_back(called);
+      }
+    }
+  }
+  return Datum::of_bool(true);
+}
+
 using enum Function::Needs;
 
 constexpr auto kFunctions = std::to_array<Function>({
@@ -165,6 +186,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"wrap", "axis rank", Known, wrap},
     {"matches", "text regex", Known, matches},
     {"known", "x", Anything, [](Evaluator&, Arguments a) { return Datum::of_bool(is_known(a[0])); }},
+    {"is_pure", "body", Known, is_pure},
     {"feeds", "value *ops", Known, feeds},
     {"graph.value", "name", Known, value_named},
 });

@@ -25,12 +25,12 @@ Datum with_scopes(Arena& arena, Datum datum, absl::FunctionRef<ScopeId(const Dat
 }
 
 const Type* Copier::counterpart(const Type* type) {
-  if (&from_ == &graph_) return type;
+  if (&from_ == &graph_ && !renews_symbols) return type;
   Type copy = *type;
   for (int64_t& dimension : copy.shape) {
     if (!is_symbol(dimension)) continue;
     const auto [symbol, is_new] = symbols_.try_emplace(dimension);
-    const std::string_view name = from_.interner.symbols.given_name(dimension);
+    const std::string_view name = renews_symbols ? "" : from_.interner.symbols.given_name(dimension);
     if (is_new) symbol->second = name.empty() ? graph_.interner.symbols.fresh() : graph_.interner.symbols.named(name);
     dimension = symbol->second;
   }
@@ -85,9 +85,17 @@ void Copier::copy_nodes(ScopeId source, ScopeId target, NodeId before, absl::Fun
   absl::flat_hash_map<NodeId, NodeId> nodes;
   std::vector<ValueId> operands;
   Arena arena;
+  std::vector<NodeId> originals;
   for (const NodeId id : from_.nodes(source)) {
+    if (from_[id].role == Node::Role::Compute && wanted(id)) originals.push_back(id);
+  }
+  // A loop reads a value before it is made.
+  for (const NodeId id : originals) {
+    for (const ValueId result : from_[id].results) copy_value(result, target);
+  }
+  graph_.has_loops = graph_.has_loops || from_.has_loops;
+  for (const NodeId id : originals) {
     const Node old = from_[id];
-    if (old.role != Node::Role::Compute || !wanted(id)) continue;
     const Datum attributes = with_scopes(arena, Datum::of(from_.attributes(id)),
                                          [&](const Datum& nested) { return counterpart(nested.scope()); });
     const OpId op = op_for(id);
@@ -95,11 +103,10 @@ void Copier::copy_nodes(ScopeId source, ScopeId target, NodeId before, absl::Fun
     for (const UseId use : old.operands) operands.push_back(counterpart(from_[use].value, target));
     const Node node{.op = op,
                     .attributes = graph_.interner.attributes(attributes.attributes()),
-                    .results = {static_cast<ValueId>(graph_.value_ids().size()), old.results.count},
+                    .results = {old.results.empty() ? ValueId{} : copies[old.results.first], old.results.count},
                     .scope = target,
                     .origin = shifted(old.origin, shifts_.nodes),
                     .version = old.version};
-    for (const ValueId result : old.results) copy_value(result, target);
     made.push_back(nodes[id] = graph_.add_node(node, operands, before));
     if (from_.has_own_name(id)) graph_.set_node_name(made.back(), from_.node_name(id));
     for (const NodeId earlier : old.has_control_edges ? from_.control_edges(id).before : std::vector<NodeId>()) {

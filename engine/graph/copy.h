@@ -39,6 +39,7 @@ class Copier {
 
   absl::flat_hash_map<ValueId, ValueId> copies;
   std::vector<NodeId> made;
+  bool renews_symbols = false;  // a function's dynamic dimensions differ from call to call
 
  private:
   ScopeId counterpart(ScopeId scope);

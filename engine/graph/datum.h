@@ -45,6 +45,7 @@ struct Datum {
     kSlice = 16,        // a List of start, stop and step
     kElementwise = 32,  // a List of comparisons, which has no truth of its own
     kReference = 64,    // an Unknown that is an attribute of the function's caller; its text is that one's name
+    kHint = 128,        // an attribute that changes no result, so a pattern need not name it
   };
 
   Kind kind = Kind::Unbound;

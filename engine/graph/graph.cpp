@@ -43,6 +43,14 @@ bool Graph::is_back_edge(UseId use) const {
   return nodes_[ancestor_in(nodes_[producer].scope, uses_[use].user)].order <= nodes_[producer].order;
 }
 
+void Graph::for_each_predecessor(NodeId node, absl::FunctionRef<void(NodeId)> visit) const {
+  for (const UseId use : nodes_[node].operands) {
+    const NodeId producer = uses_[use].value == ValueId::None ? NodeId::None : values_[uses_[use].value].producer;
+    if (producer != NodeId::None && !is_back_edge(use)) visit(producer);
+  }
+  std::ranges::for_each(control_inputs(node), visit);
+}
+
 bool Graph::is_interface(ValueId value) const {
   const NodeId producer = values_[value].producer;
   return values_[value].boundary_uses > 0 || (producer != NodeId::None && nodes_[producer].role == Node::Role::Input);
@@ -89,7 +97,7 @@ ValueId Graph::copy_value(const Graph& from, ValueId value, ScopeId scope, const
 
 bool Graph::is_called(ValueId value, std::string_view name) const {
   const auto [first, last] = aliases.equal_range(name);
-  return values_[value].name == name ||
+  return values_[value].name == plain_name(name) ||
          std::any_of(first, last, [&](const auto& alias) { return alias.second == value; });
 }
 
@@ -277,6 +285,23 @@ void Graph::detach(NodeId id, std::vector<ValueId>& released, std::vector<ScopeI
 void Graph::erase_node(NodeId node, std::vector<ValueId>& released) {
   std::vector<ScopeId> unreferenced;
   detach(node, released, unreferenced);
+  erase_scopes(unreferenced, released);
+}
+
+void Graph::erase_uncalled_functions() {
+  std::vector<ScopeId> uncalled;
+  for (const ScopeId id : scope_ids()) {
+    const Scope& scope = scopes_[id];
+    if (scope.kind == Scope::Kind::Function && !scope.erased && scope.references == 0) uncalled.push_back(id);
+  }
+  std::vector<ValueId> released;
+  erase_scopes(uncalled, released);
+  for (const ValueId value : released) {
+    if (!values_[value].erased && values_[value].use_count == 0) erase_value(value);
+  }
+}
+
+void Graph::erase_scopes(std::vector<ScopeId>& unreferenced, std::vector<ValueId>& released) {
   while (!unreferenced.empty()) {
     Scope& scope = scopes_[unreferenced.back()];
     unreferenced.pop_back();

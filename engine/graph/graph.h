@@ -181,6 +181,12 @@ class Graph {
   }
   const Tensor& constant(ValueId value) const { return constants_[values_[value].constant]; }
   const ControlEdges& control_edges(NodeId node) const { return control_edges_.at(node); }
+  std::span<const NodeId> control_inputs(NodeId node) const {
+    return nodes_[node].has_control_edges ? control_edges(node).before : std::span<const NodeId>();
+  }
+  bool has_control_edges() const { return !control_edges_.empty(); }
+  // The producers of its operands, but for those behind a back edge, and its control inputs.
+  void for_each_predecessor(NodeId node, absl::FunctionRef<void(NodeId)> visit) const;
   // Where nodes have no names of their own, that of the first result.
   std::string_view node_name(NodeId node) const;
   bool has_own_name(NodeId node) const { return index_of(node) < node_names_.size() && !node_names_[node].empty(); }
@@ -188,6 +194,10 @@ class Graph {
   NodeId ancestor_in(ScopeId scope, NodeId node) const;
   bool is_visible(ValueId value, ScopeId from) const;
   bool is_back_edge(UseId use) const;
+  // In an open graph, `node:0` is `node`.
+  std::string_view plain_name(std::string_view name) const {
+    return is_open && name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
+  }
   // By its own name, or by an alias.
   bool is_called(ValueId value, std::string_view name) const;
   // Whether an Input, Output or Keep node fixes the value's name.
@@ -242,6 +252,9 @@ class Graph {
   // Its results must be unused. Scopes that no other node refers to go with it. Appends to `released` each value
   // that loses a use.
   void erase_node(NodeId node, std::vector<ValueId>& released);
+  // Also those that only these call. A pinned function stays, as if a node called it.
+  void erase_uncalled_functions();
+  void pin(ScopeId function, int change = 1) { scopes_[function].references += change; }
   // It must have no use and no producer.
   void erase_value(ValueId value);
 
@@ -256,6 +269,9 @@ class Graph {
   std::multimap<std::string_view, ValueId> aliases;  // other names that users know values by, as those in signatures
   bool has_portable_origins = false;                 // whether an origin stays valid in another scope
   bool has_loops = false;                            // whether the format lets edges point backwards
+  // Whether a caller may fetch any value, as `node` or `node:1`, and only what that needs runs.
+  bool is_open = false;
+  std::vector<NodeId> loaders;  // what a runtime runs to load the model, and so even a cut keeps
   std::vector<Edit>* journal = nullptr;
 
  private:
@@ -265,6 +281,7 @@ class Graph {
   void link_node(NodeId node, NodeId before);
   void unlink_node(NodeId node);
   void make_room_after(NodeId node);
+  void erase_scopes(std::vector<ScopeId>& unreferenced, std::vector<ValueId>& released);
   void detach(NodeId node, std::vector<ValueId>& released, std::vector<ScopeId>& unreferenced);
   std::vector<NodeId>& interface_of(const Node& node);
 
@@ -281,8 +298,9 @@ class Graph {
   uint64_t revision_ = 0;
 };
 
-// Gives a node that lies on a cycle, or else None. Takes time linear in the graph.
-NodeId sort_nodes(Graph& graph);
+// Gives a node that lies on a cycle, or else None. Edges from a node that `closes_loop` may point backwards. Takes
+// time linear in the graph.
+NodeId sort_nodes(Graph& graph, absl::FunctionRef<bool(NodeId)> closes_loop = [](NodeId) { return false; });
 
 // Throws std::logic_error if an invariant is broken. Takes time linear in the graph.
 void validate(const Graph& graph);

@@ -26,7 +26,7 @@ absl::InlinedVector<ValueId, 1> Names::find(std::string_view name) {
 }
 
 absl::InlinedVector<ValueId, 1> Names::require(std::string_view name) {
-  absl::InlinedVector<ValueId, 1> found = find(name);
+  absl::InlinedVector<ValueId, 1> found = find(graph_.plain_name(name));
   const auto [first, last] = graph_.aliases.equal_range(name);
   for (auto alias = found.empty() ? first : last; alias != last; ++alias) {
     if (!graph_[alias->second].erased && std::ranges::count(found, alias->second) == 0) found.push_back(alias->second);

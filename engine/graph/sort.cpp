@@ -7,14 +7,15 @@
 namespace rw {
 
 // A depth-first search over producers, which moves each node to the end once all that it needs is there.
-NodeId sort_nodes(Graph& graph) {
+NodeId sort_nodes(Graph& graph, absl::FunctionRef<bool(NodeId)> closes_loop) {
   enum State : uint8_t { kWaiting, kEntered, kPlaced };
   IdVector<NodeId, std::vector<NodeId>> needs(graph.node_ids().size());
   for (const NodeId node : graph.node_ids()) {
     for (const UseId use : graph[node].operands) {
       const NodeId producer = graph[use].value == ValueId::None ? NodeId::None : graph[graph[use].value].producer;
-      if (producer != NodeId::None) needs[graph.ancestor_in(graph[producer].scope, node)].push_back(producer);
+      if (producer != NodeId::None && !closes_loop(producer)) needs[graph.ancestor_in(graph[producer].scope, node)].push_back(producer);
     }
+    std::ranges::copy(graph.control_inputs(node), std::back_inserter(needs[node]));
   }
   IdVector<NodeId, State> states(needs.size());
   for (const ScopeId scope : graph.scope_ids()) {

@@ -23,10 +23,15 @@ enum class Trait : uint8_t {
   Input,
   Output,
   Inline,  // it stands for its nested graph's ops until they are copied in
+  Gate,    // it decides whether, or how often, its readers run
+  Fork,    // a gate that lets its first operand out of the result that its last one picks
+  Join,    // a gate that runs once any operand is there, and gives that one and its place
+  Inert,   // it has no effect, though it has no result
+  Calls,   // its last operands are the inputs of its functions
 };
 constexpr auto kTraitNames =
     std::to_array<std::string_view>({"commutative", "elementwise", "layout", "identity", "random", "reads", "writes",
-                                     "padded", "sparse", "input", "output", "inline"});
+                                     "padded", "sparse", "input", "output", "inline", "gate", "fork", "join", "inert", "calls"});
 
 struct Enum {
   std::string_view name;

@@ -126,6 +126,7 @@ Datum OpFrame::attribute(std::string_view name) {
 Datum OpFrame::significant_attributes() {
   AttributeList significant;
   for (Attribute stored : node_.attributes) {
+    if (stored.value.has(Datum::kHint)) continue;
     if (const AttributeDefinition* attribute = definition_.find(stored.name)) {
       if (attribute->derived || is_default(*attribute, stored.value) || !counts(*attribute)) continue;
       stored.value = with_axis_rank(*attribute, stored.value);

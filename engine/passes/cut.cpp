@@ -26,11 +26,12 @@ class Cut {
 
   void run() {
     for (const ValueId output : outputs_) region_.add(output);
-    add_writers();
+    if (!graph_.is_open) add_writers();
     if (!inputs_.empty() && !region_.loose_inputs().empty()) {
       throw Error(fmt::format("the cut also needs {}", quoted_names(graph_, region_.missing_bounds(*scope_, outputs_))),
                   "name those as inputs too, or name only the outputs that do without them");
     }
+    add_loaders();
     const auto first_new = static_cast<NodeId>(graph_.node_ids().size());
     std::vector<NodeId> inputs;
     for (const ValueId value : inputs_)
@@ -51,6 +52,7 @@ class Cut {
         released.push_back(value);
     }
     driver_.erase_if_unused(released, /*counts=*/false);
+    if (graph_.is_open) graph_.erase_uncalled_functions();
     put_first(graph_, inputs);
     put_first(graph_, outputs);
     driver_.count_change();
@@ -60,6 +62,17 @@ class Cut {
   bool is_needed(NodeId node) const {
     if (graph_[node].role == Node::Role::Compute) return region_.contains(node);
     return graph_[node].role != Node::Role::Output && region_.reads(graph_.boundary_value(node));
+  }
+
+  // Only a part that has state needs them.
+  void add_loaders() {
+    bool has_state = false;
+    for (const NodeId node : graph_.nodes(*scope_)) {
+      has_state = has_state || (region_.contains(node) && graph_[node].operands.empty() && driver_.effect_of(node) >= Effect::Reads);
+    }
+    for (const NodeId node : has_state ? graph_.loaders : std::vector<NodeId>()) {
+      if (!graph_[node].erased) region_.add(node);
+    }
   }
 
   // The variables that a node names: by their tensors, or by the op and the attributes that give their handles.

@@ -42,12 +42,12 @@ class Fusion {
     survey();
   }
 
-  void to_op(const Op& op, bool with_constants) {
+  void to_op(const Op& op, bool with_constants, std::span<const Attribute> attributes) {
     std::vector<ValueId> operands = inputs_;
     std::ranges::copy_if(stored_, std::back_inserter(operands),
                          [&](ValueId value) { return with_constants || !graph_[value].is_constant(); });
     replace(
-        [&] { return evaluator_.maker->make({&op, listed(operands).list()}, Datum::of_size(outputs_.size()), {}); });
+        [&] { return evaluator_.maker->make({&op, listed(operands).list(), attributes}, Datum::of_size(outputs_.size()), {}); });
   }
 
   // The dialect's `call(name, body, xs)` makes the call. Without one, a function is an op of a domain.
@@ -170,8 +170,13 @@ void fuse(Driver& driver, Arguments arguments) {
   const Datum function = arguments[3];
   if (op.is_none() == function.is_none()) throw Misuse("a region becomes either an `op` or a `function`");
   if (!op.is_none() && !op.is(Datum::Kind::Op)) throw Misuse("`op` is an op, as in op=custom.Block");
+  std::vector<Attribute> attributes;
+  for (const Datum& pair : arguments[5].is_none() ? std::span<const Datum>() : as_list(driver.evaluator(), arguments[5]).list()) {
+    if (!pair.is(Datum::Kind::List) || pair.size != 2) throw Misuse(R"(`attributes` lists pairs, as in attributes=[["size", 3]])");
+    attributes.push_back({as_text(pair.items[0]), pair.items[1]});
+  }
   Fusion fusion(driver, arguments);
-  op.is_none() ? fusion.to_function(as_text(function)) : fusion.to_op(*op.op, !arguments[4].is_false());
+  op.is_none() ? fusion.to_function(as_text(function)) : fusion.to_op(*op.op, !arguments[4].is_false(), attributes);
 }
 
 }  // namespace rw

@@ -28,6 +28,14 @@ std::string names_of(const Graph& graph, std::span<const NodeId> boundary) {
   return quoted_names(graph, values);
 }
 
+// Any value of an open graph can serve as an output.
+void expose_in_open(Graph& graph, std::string_view name) {
+  if (!graph.is_open || boundary_named(graph, graph[kMain].outputs, name) != NodeId::None) return;
+  for (const ValueId value : Names(graph).find(graph.plain_name(name))) {
+    if (graph[value].scope == kMain && !is_input(graph, value)) graph.add_boundary(Node::Role::Output, kMain, value);
+  }
+}
+
 class Join {
  public:
   Join(Driver& driver, Graph& other, OriginShifts shifts)
@@ -38,6 +46,8 @@ class Join {
         copier_(graph_, other, shifts) {}
 
   void connect(std::string_view output, std::string_view input) {
+    if (boundary_named(other_, other_[kMain].inputs, input) != NodeId::None) expose_in_open(graph_, output);
+    if (boundary_named(graph_, graph_[kMain].inputs, input) != NodeId::None) expose_in_open(other_, output);
     for (const bool forwards : {true, false}) {
       const Graph& first = forwards ? graph_ : other_;
       const Graph& second = forwards ? other_ : graph_;
@@ -54,6 +64,9 @@ class Join {
   }
 
   void run() {
+    for (const auto& [first, second] : {std::pair(&graph_, &other_), std::pair(&other_, &graph_)}) {
+      for (const NodeId input : (*second)[kMain].inputs) expose_in_open(*first, second->node_name(input));
+    }
     connect_namesakes(graph_, other_, forwards_, backwards_);
     connect_namesakes(other_, graph_, backwards_, forwards_);
     if (forwards_.empty() && backwards_.empty())
@@ -196,7 +209,7 @@ class Join {
   Driver& driver_;
   Evaluator& evaluator_;
   Graph& graph_;
-  const Graph& other_;
+  Graph& other_;
   Copier copier_;
   Connections forwards_;   // into the other model
   Connections backwards_;  // out of it

@@ -2,6 +2,7 @@
 
 #include "engine/passes/passes.h"
 
+#include "dsl/text.h"
 #include "engine/eval/operators.h"
 #include "engine/graph/walk.h"
 #include "engine/ops/op_frame.h"
@@ -10,22 +11,10 @@
 namespace rw {
 namespace {
 
-void prune(Driver& driver, Arguments) {
-  const Graph& graph = driver.evaluator().graph;
-  std::vector<ValueId> unused;
-  for (const ValueId value : graph.value_ids()) {
-    if (!graph[value].erased && graph[value].use_count == 0) unused.push_back(value);
-  }
-  driver.erase_if_unused(unused);
-}
-
-void freeze(Driver& driver, Arguments) {
-  Graph& graph = driver.evaluator().graph;
-  for (const ValueId value : graph.value_ids()) {
-    if (graph[value].erased || graph[value].storage != Value::Storage::Default) continue;
-    graph.freeze(graph[value].producer);
-    driver.count_change();
-  }
+void run_in_adapter(Driver& driver, Arguments arguments) {
+  const std::string_view name = as_text(arguments[0]);
+  if (driver.adapter_pass && driver.adapter_pass(name, driver)) return;
+  throw Misuse(fmt::format("{} has no pass {} here", driver.evaluator().graph.dialect(), quote(name)));
 }
 
 // Converters give all ops of a kind the highest version that any needs.
@@ -70,11 +59,12 @@ constexpr auto kPasses = std::to_array<Pass>({
     {{"prune", ""}, prune},
     {{"shape", "name shape"}, change_shape, "", true},
     {{"opset", "version"}, raise_opset, "ops/upgrade"},
-    {{"freeze", ""}, freeze},
+    {{"freeze", ""}, freeze, "ops/freeze"},
+    {{"adapter", "name"}, run_in_adapter},
     {{"lower_versions", ""}, lower_versions},
     {{"cut", "inputs? outputs?"}, cut},
     {{"join", "model connect?"}, join, "ops/upgrade"},
-    {{"fuse", "inputs? outputs op? function? constants?"}, fuse},
+    {{"fuse", "inputs? outputs op? function? constants? attributes?"}, fuse},
     {{"expose", "names"}, expose},
     {{"rename", "old new"}, rename, "", true},
     {{"reorder", "inputs? outputs?"}, reorder},

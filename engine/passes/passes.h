@@ -19,6 +19,8 @@ std::span<const Pass> all_passes();
 
 void fold(Driver& driver, Arguments arguments);
 void merge_equal_nodes(Driver& driver, Arguments arguments);
+void prune(Driver& driver, Arguments arguments);
+void freeze(Driver& driver, Arguments arguments);
 void cut(Driver& driver, Arguments arguments);
 void join(Driver& driver, Arguments arguments);
 void fuse(Driver& driver, Arguments arguments);

@@ -80,6 +80,7 @@ void Rewriter::expand_inlined_graphs() {
     const Scoped its_scope(evaluator_.scope, graph_[node].scope);
     const ScopeId body = graph_.scopes_of(node)[0];
     Copier copier(graph_);
+    copier.renews_symbols = graph_[body].kind == Scope::Kind::Function;
     for (size_t i = 0; i < graph_[body].inputs.size(); ++i) {
       copier.copies[graph_.boundary_value(graph_[body].inputs[i])] = graph_.operand(node, i);
     }

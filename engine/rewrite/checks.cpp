@@ -1,4 +1,6 @@
 // Guarantee 3, that no work is duplicated, and guarantee 5, that effects hold.
+#include <set>
+
 #include "dsl/text.h"
 #include "engine/rewrite/rewriter.h"
 #include "engine/text/notation.h"
@@ -128,6 +130,56 @@ bool Rewriter::check_state(std::span<const NodeId> matched) {
     }
   }
   return true;
+}
+
+// Without a new node, control edges move to the old ones around. That would lose them at an output or a join, and a
+// fork runs whichever branch is taken.
+void Rewriter::add_carriers_of_control_edges() {
+  bool waits = false;
+  bool is_awaited = false;
+  for (const NodeId node : matched_) {
+    const IdRange<ValueId> results = graph_[node].results;
+    if (!graph_[node].has_control_edges || (!results.empty() && marks_of(results.first).retained)) continue;
+    waits = waits || !graph_.control_edges(node).before.empty();
+    is_awaited = is_awaited || !graph_.control_edges(node).after.empty();
+  }
+  for (Redirect& redirect : redirects_) {
+    if (draft_.node_of(redirect.replacement) != nullptr) continue;
+    const NodeId producer = graph_[redirect.replacement].producer;
+    bool is_needed = is_awaited && producer != NodeId::None && evaluator_.op_of(producer).is(Trait::Fork);
+    for (const UseId use : graph_.uses(redirect.old)) {
+      const NodeId user = graph_[use].user;
+      is_needed = is_needed || (waits && (graph_[user].role != Node::Role::Compute || evaluator_.op_of(user).is(Trait::Join)));
+    }
+    if (is_needed) redirect.at_boundary = redirect.replacement = draft_.identity_of(redirect.replacement);
+  }
+}
+
+// A rule that matches or makes a gate means to change what runs.
+bool Rewriter::check_gates() {
+  if (builds_test_ || !gates_.exist()) return true;
+  const auto is_gate = [&](NodeId node) { return has(node, kDying) && evaluator_.op_of(node).is(Trait::Gate); };
+  const auto makes_gate = [](const DraftNode& node) { return node.live && node.view.op->is(Trait::Gate); };
+  if (std::ranges::any_of(matched_, is_gate) || std::ranges::any_of(draft_.nodes(), makes_gate)) return true;
+  std::set<Gates::Condition> before = {Gates::kAlways};
+  std::set<Gates::Condition> after = before;
+  for (const NodeId node : matched_) {
+    for (const UseId use : has(node, kDying) ? graph_[node].operands : IdRange<UseId>()) {
+      const ValueId value = graph_[use].value;
+      if (value != ValueId::None && !has(graph_[value].producer, kDying)) before.insert(gates_.of(value));
+    }
+  }
+  for (const ValueId value : marked_values_) {
+    if (!value_marks_[value].retained || draft_.is_new(value)) continue;
+    // What wraps the replaced value lies where that does.
+    if (redirect_of(value) == nullptr) after.insert(gates_.of(value));
+  }
+  const auto moves = [&](const Redirect& redirect) {
+    return draft_.node_of(redirect.replacement) == nullptr && gates_.of(redirect.replacement) != gates_.of(redirect.old);
+  };
+  const bool only_inserts = before.size() == 1 && std::ranges::none_of(matched_, [&](NodeId n) { return has(n, kDying); });
+  return ((before == after || only_inserts) && std::ranges::none_of(redirects_, moves)) ||
+         refuse("the replacement would not lie in the same branch or loop");
 }
 
 void Rewriter::gather_control_edges() {

@@ -170,9 +170,10 @@ void Draft::check_attributes(DraftNode& node) {
   absl::InlinedVector<Attribute, 12> kept;
   for (const Attribute& given : node.view.attributes) {
     const AttributeDefinition* attribute = definition.find(given.name);
-    const bool dispensable = given.value.has(Datum::kIsDefault);
+    const bool dispensable = given.value.has(Datum::kIsDefault) || given.value.has(Datum::kHint);
     Datum value = attribute_value(attribute, given.value);
     if (value.is_none()) continue;
+    if (given.value.has(Datum::kHint)) value = value.flagged(Datum::kHint);
     // An adapter's own note on an op travels with its attributes.
     if (attribute == nullptr && !definition.takes_other_attributes && !given.name.starts_with('_')) {
       if (dispensable) continue;

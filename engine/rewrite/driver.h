@@ -35,12 +35,14 @@ class Driver {
   bool replace_all(std::span<const ValueId> values, absl::FunctionRef<Datum()> make);
   std::string_view refusal() const { return rewriter_.refusal().reason; }
   void erase_if_unused(std::span<const ValueId> values, bool counts = true);
+  Gates& gates() { return rewriter_.gates(); }
   const Rule& running() const { return *pass_; }
   void count_change();
   // More is known of the model, so a `repeat` goes round again.
   void count_insight() { ++insights_; }
 
   ModelLoader load_other;
+  AdapterPass adapter_pass;
   std::vector<std::string> notes;
 
  private:

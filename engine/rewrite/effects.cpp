@@ -7,7 +7,7 @@ namespace {
 
 // An op without results can only be there for its effect.
 Effect declared_effect(const Op& op, bool has_results) {
-  if (op.is_boundary()) return Effect::None;
+  if (op.is_boundary() || op.is(Trait::Inert)) return Effect::None;
   if (op.is(Trait::Writes) || !has_results) return Effect::Writes;
   return op.is(Trait::Reads) ? Effect::Reads : op.is(Trait::Random) ? Effect::Random : Effect::None;
 }

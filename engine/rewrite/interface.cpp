@@ -52,13 +52,17 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
     return drafted != nullptr ? drafted->view.op->is(Trait::Input)
                               : producer != NodeId::None && graph_[producer].role == Node::Role::Input;
   };
+  // In an open graph, results are named after their node.
+  const auto shares_its_name = [&](ValueId id) {
+    return graph_.is_open && graph_[id].producer != NodeId::None && graph_[graph_[id].producer].results.size() > 1;
+  };
   if (value == holder && graph_[value].name == name) {
     marks_of(value).named = true;
     return true;
   }
   const bool is_free = !marks_of(value).named && !is_input(value) && !needs_its_name(value) &&
                        graph_[value].scope == evaluator_.scope &&
-                       (draft_.is_new(value) || graph_[value].producer != NodeId::None);
+                       (draft_.is_new(value) || graph_[value].producer != NodeId::None) && !shares_its_name(value);
   if (!is_free && graph_[value].is_constant()) {
     value = draft_.add_constant(graph_.constant(value));
   } else if (!is_free) {

@@ -85,6 +85,7 @@ Rewriter::Outcome Rewriter::check() {
 
   if (!settle_types()) return Outcome::Refused;
   if (changes_nothing()) return Outcome::Unchanged;
+  if (graph_.has_control_edges()) add_carriers_of_control_edges();
   if (!keep_interface_names()) return Outcome::Refused;
   if (draft_.nodes().size() > first_identity_ && changes_nothing()) return Outcome::Unchanged;
   find_dying_nodes();
@@ -93,7 +94,7 @@ Rewriter::Outcome Rewriter::check() {
     return Outcome::Unchanged;
   }
   gather_control_edges();
-  return (is_checked_ || (check_inputs_and_outputs() && check_shared_work() && check_effects())) && schedule()
+  return (is_checked_ || (check_inputs_and_outputs() && check_shared_work() && check_effects() && check_gates())) && schedule()
              ? Outcome::Changed
              : Outcome::Refused;
 }

@@ -6,6 +6,7 @@
 #include "engine/match/matcher.h"
 #include "engine/rewrite/draft.h"
 #include "engine/rewrite/effects.h"
+#include "engine/rewrite/gates.h"
 #include "engine/rewrite/rule.h"
 
 namespace rw {
@@ -21,7 +22,7 @@ class Rewriter {
   };
 
   explicit Rewriter(Evaluator& evaluator)
-      : evaluator_(evaluator), graph_(evaluator.graph), draft_(evaluator), effects_(evaluator) {}
+      : evaluator_(evaluator), graph_(evaluator.graph), draft_(evaluator), effects_(evaluator), gates_(evaluator) {}
 
   // The match's bindings are in the evaluator's frame.
   Outcome apply(const Rule& rule, std::span<const Claim> claims);
@@ -36,6 +37,8 @@ class Rewriter {
   // Erases those of the values that nothing needs, and what only they needed. Gives how many went.
   size_t erase_if_unused(std::span<const ValueId> values);
   Effect effect_of(NodeId node) { return effects_.of(node); }
+
+  Gates& gates() { return gates_; }
 
   const Refusal& refusal() const { return refusal_; }
   // What the latest change did.
@@ -119,7 +122,9 @@ class Rewriter {
   // checks.cpp: guarantees 3 and 5
   void find_dying_nodes();
   bool check_shared_work();
+  void add_carriers_of_control_edges();
   void gather_control_edges();
+  bool check_gates();
   bool check_effects();
   bool check_state(std::span<const NodeId> matched);
   Effect effect_of(const DraftNode& node);
@@ -155,6 +160,7 @@ class Rewriter {
   Graph& graph_;
   Draft draft_;
   Effects effects_;
+  Gates gates_;
   Refusal refusal_;
 
   // The rewrite in hand. These are members so that their memory is reused.

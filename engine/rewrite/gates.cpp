@@ -1,0 +1,61 @@
+#include "engine/rewrite/gates.h"
+
+namespace rw {
+
+bool Gates::exist() {
+  for (; ops_seen_ < graph_.interner.op_count(); ++ops_seen_) {
+    exist_ = exist_ || evaluator_.op_of(OpId{ops_seen_}).is(Trait::Gate);
+  }
+  return exist_;
+}
+
+Gates::Condition Gates::of(ValueId value) {
+  const NodeId producer = graph_[value].producer;
+  if (producer == NodeId::None) return kAlways;
+  const Condition condition = of(producer);
+  if (!evaluator_.op_of(producer).is(Trait::Fork) || graph_[producer].operands.empty()) return condition;
+  ValueId predicate = graph_.operand(producer, graph_[producer].operands.size() - 1);
+  for (NodeId node = graph_[predicate].producer; node != NodeId::None && evaluator_.op_of(node).is(Trait::Identity);
+       node = graph_[predicate].producer) {
+    predicate = graph_.operand(node, 0);
+  }
+  const uint32_t port = index_of(value) - index_of(graph_[producer].results.first);
+  const auto [branch, is_new] = of_branch_.try_emplace({predicate, condition, port}, last_ + 1);
+  last_ += is_new ? 1 : 0;
+  return branch->second;
+}
+
+// What a node waits for is settled first, without recursion.
+Gates::Condition Gates::of(NodeId node) {
+  if (const auto known = of_node_.find(node); known != of_node_.end()) return known->second;
+  for (std::vector<NodeId> pending = {node}; !pending.empty();) {
+    const NodeId next = pending.back();
+    const size_t count = pending.size();
+    if (!of_node_.contains(next)) {
+      graph_.for_each_predecessor(next, [&](NodeId earlier) {
+        if (!of_node_.contains(earlier)) pending.push_back(earlier);
+      });
+      if (pending.size() > count) continue;
+      const Condition condition = combined(next);
+      of_node_[next] = condition;
+    }
+    pending.pop_back();
+  }
+  return of_node_[node];
+}
+
+Gates::Condition Gates::combined(NodeId node) {
+  const Op& op = evaluator_.op_of(node);
+  if (op.is(Trait::Gate) && !op.is(Trait::Fork)) return ++last_;
+  Condition all = kAlways;
+  const auto add = [&](Condition condition) {
+    if (condition != kAlways && condition != all) all = all == kAlways ? condition : ++last_;
+  };
+  for (const UseId use : graph_[node].operands) {
+    if (graph_[use].value != ValueId::None && !graph_.is_back_edge(use)) add(of(graph_[use].value));
+  }
+  for (const NodeId earlier : graph_.control_inputs(node)) add(of_node_[earlier]);
+  return all;
+}
+
+}  // namespace rw
