@@ -15,6 +15,8 @@ NAMES = sorted(path.stem for path in CORPUS.glob("tflite/*.tflite")) or ["absent
 NOT_RUNNABLE = {"audio_preprocessor_int8", "multi_add_flex"}
 # It never ends on zeros.
 INPUTS = {"nested_while": [1.0]}
+# Its weights are not aligned, and any edit aligns them, which takes more bytes than its one needless op.
+ROOM_TO_ALIGN = {"yamnet_int8": 512}
 
 ONE_MORE_OP = "rule tail [once]: Output(x) => Output(identity(x))"
 # Each op is made anew around a marker, which the next stage takes out again.
@@ -140,10 +142,20 @@ def test_info_counts_what_the_file_holds(name, corpus):
 
 
 @each_model
-def test_standard_rules_keep_the_results(name, corpus, tmp_path):
-    result = rewrite(tmp_path, corpus(name), 'import "std/optimize"')
-    assert_behaves_the_same(name, corpus(name), result.path)
-    assert sum(rewrite(tmp_path, result.path, 'import "std/optimize"').counts.values()) == 0
+@pytest.mark.parametrize("setting", ["exact=false", "exact=true", "fixed_shapes=true"])
+def test_standard_rules_keep_the_results(name, setting, corpus, tmp_path):
+    before = corpus(name)
+    after = rewrite(tmp_path, before, 'import "std/optimize"', "--set", setting).path
+    if after.read_bytes() == before.read_bytes():
+        return
+    assert rewrite(tmp_path, after, 'import "std/optimize"', "--set", setting).path.read_bytes() == after.read_bytes()
+    assert after.stat().st_size <= before.stat().st_size + ROOM_TO_ALIGN.get(name, 0)
+    assert_behaves_the_same(name, before, after, tolerance=0 if setting == "exact=true" else 1e-4)
+    assert_behaves_the_same(name, before, after, tolerance=1e-4, delegates=True)
+    if name not in NOT_RUNNABLE:
+        expected, actual = litert.signature_outputs(before), litert.signature_outputs(after)
+        for key in expected:
+            np.testing.assert_allclose(actual[key], expected[key], rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["face_front_fp16", "face_full_range_fp16", "face_full_range_sparse"])
