@@ -157,6 +157,16 @@ def test_gelu_needs_no_tensorflow_op(converted, tmp_path):
     np.testing.assert_allclose(litert.outputs(after, [x])[0], expected, atol=1e-6)
 
 
+@pytest.mark.parametrize(("setting", "op"), [("false", "BATCH_MATMUL"), ("true", "FULLY_CONNECTED")])
+def test_a_lone_product_becomes_dense_on_request(setting, op, tmp_path):
+    builder = models.Builder()
+    operands = [builder.input([2, 4, 3]), builder.constant(np.arange(6.0).reshape(3, 2))]
+    before = builder.output(builder.op("BATCH_MATMUL", operands, options("BatchMatMul"), [2, 4, 2])).save(tmp_path)
+    after = rewrite(tmp_path, before, OPTIMIZE, "--set", f"all_dense={setting}").path
+    assert models.ops(after) == [op]
+    assert_close(before, after)
+
+
 # ---- Real models; test_corpus.py runs each at its own size
 
 
@@ -180,13 +190,6 @@ def test_fixed_shapes_need_no_arithmetic(corpus, tmp_path):
     after = optimized(tmp_path, before, *FIXED).path
     assert not {"SHAPE", "STRIDED_SLICE", "PACK"} & set(models.ops(after))
     assert_close(before, after, inputs=[np.random.default_rng(0).uniform(-1, 1, [2, 240, 320, 3])], steps=1)
-
-
-def test_all_constant_products_become_dense(corpus, tmp_path):
-    before = corpus("kv_cache_two_signatures")
-    result = rewrite(tmp_path, before, OPTIMIZE, "--set", "all_dense=true")
-    assert result.counts["product_to_dense"] > 0
-    assert_close(before, result.path)
 
 
 def test_halves_stay_halves(corpus, tmp_path):
