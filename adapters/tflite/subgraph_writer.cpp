@@ -77,7 +77,10 @@ void SubgraphWriter::keep_tensor(int64_t old_index) {
 bool SubgraphWriter::has_learned_shape(ValueId value, Table tensor) const {
   const Type& type = *graph_[value].type;
   const Vector<int32_t> stored = tensor.numbers<int32_t>(kTensor["shape"]);
-  return graph_[value].producer != NodeId::None && type.is_static() && !std::ranges::equal(type.shape, stored);
+  if (graph_[value].producer == NodeId::None || !type.is_static()) return false;
+  Shape shape;
+  for (const int32_t extent : stored) shape.push_back(extent);
+  return shape != type.shape;
 }
 
 Ref SubgraphWriter::old_tensor(int64_t old_index, ValueId value) {
