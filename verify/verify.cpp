@@ -22,6 +22,7 @@ json request(std::span<const ModelPair> pairs, const VerifyOptions& options, con
           {"options",
            {{"data", options.data.string()},
             {"save", save.string()},
+            {"weights", options.weights.string()},
             {"tolerance", options.tolerance ? json(*options.tolerance) : json()},
             {"timeout", options.timeout},
             {"seed", options.seed},

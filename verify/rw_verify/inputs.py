@@ -19,6 +19,7 @@ Shapes = dict[Port, tuple[int, ...]]
 # A batch size, the size of the first other dimension, and how much each further one adds.
 SIZES = [(1, 32, 32), (3, 16, 8), (2, 32, 0), (1, 64, 0), (2, 8, 0), (1, 224, 0), (1, 256, 0), (1, 512, 0)]
 SIZES += [(2, 512, 0), (1, 16000, 0), (3, 3, 0), (2, 2, 0), (1, 1, 0)]
+OUTLINES: list[list[int | str]] = [["", ""], ["", "", "", 3], ["", "", ""], [""], []]  # for an unknown rank
 MAX_ELEMENTS = 2**22  # of an input whose size is ours to choose, unless there is no smaller choice
 
 
@@ -89,6 +90,9 @@ class Inputs:
             raise UsageError(f'there is no dimension "{name}"', f"the named ones are {listed(names)}")
         given = by_port(shapes, ports) | {port: list(data.shape) for port, data in self.data.items()}
         self.shapes = {port: self.narrowed(port, given.get(port)) for port in self.ports}
+        unranked = (port for port in self.ports if not port.has_rank and not self.partners.get(port, port).has_rank)
+        # A flag or a text is most often a scalar.
+        self.unranked = [port for port in unranked if port not in given and port.dtype not in (bool, object)]
 
     def narrowed(self, port: Port, given: list[int] | None) -> list[int | str]:
         """The shape with what the user or the other model has fixed, which then holds for all of a name's uses."""
@@ -103,8 +107,9 @@ class Inputs:
             shape.append(fixed if isinstance(fixed, int) and (given or isinstance(own, str)) else own)
         return shape
 
-    def sized(self, batch: int, first: int, step: int) -> Shapes:
-        sizes = {str(shape[0]) or "#0": batch for shape in self.shapes.values() if len(shape) > 1} | self.sizes
+    def sized(self, batch: int, first: int, step: int, outline: list[int | str]) -> Shapes:
+        shapes = self.shapes | dict.fromkeys(self.unranked, outline)
+        sizes = {str(shape[0]) or "#0": batch for shape in shapes.values() if len(shape) > 1} | self.sizes
         further = itertools.count(first, step)
 
         def size(name: str) -> int:
@@ -115,13 +120,14 @@ class Inputs:
 
         return {
             port: tuple(d if isinstance(d, int) else size(d or f"#{axis}") for axis, d in enumerate(shape))
-            for port, shape in self.shapes.items()
+            for port, shape in shapes.items()
         }
 
     def candidates(self) -> list[Shapes]:
         """Distinct shapes for all inputs, the likeliest first."""
-        distinct = list({tuple(shapes.values()): shapes for shapes in (self.sized(*s) for s in SIZES)}.values())
-        least = self.sized(1, 1, 0)
+        every = (self.sized(*sizes, outline) for sizes in SIZES for outline in OUTLINES)
+        distinct = list({tuple(shapes.values()): shapes for shapes in every}.values())
+        least = self.sized(1, 1, 0, [])
         return [
             shapes
             for shapes in distinct

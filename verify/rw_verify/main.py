@@ -11,19 +11,21 @@ from typing import Any
 
 from .isolation import isolated
 from .protocol import Options, Pair, UsageError, Verdict
-from .runtimes import load, runtime_for
+from .runtimes import load, runtimes_for
 
 
-def judge(pair: Pair, options: Options) -> Verdict:
-    # Imported before the fork, so only once for all pairs.
-    runtimes = runtime_for(pair.before), runtime_for(pair.after)
+def judge(pair: Pair, by_path: dict[str, Any], options: Options) -> Verdict:
+    runtimes = by_path[pair.before], by_path[pair.after]
     return isolated(partial(load("trial", "numpy").judge, pair, runtimes, options), options.timeout)
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     options = Options(**request["options"])
+    pairs = [Pair(**pair) for pair in request["pairs"]]
     try:
-        return {"verdicts": [asdict(judge(Pair(**pair), options)) for pair in request["pairs"]]}
+        # Imported before any fork, so only once for all pairs.
+        runtimes = runtimes_for([path for pair in pairs for path in (pair.before, pair.after)])
+        return {"verdicts": [asdict(judge(pair, runtimes, options)) for pair in pairs]}
     except UsageError as error:
         return dict(zip(("error", "hint"), error.args, strict=True))
 

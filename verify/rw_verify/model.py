@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .protocol import Options
+
 Array = NDArray[Any]
 
 
@@ -39,6 +41,7 @@ class Port:
     aliases: tuple[str, ...] = ()
     is_sequence: bool = False
     has_default: bool = False
+    has_rank: bool = True
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -74,9 +77,10 @@ class Runtime(ABC):
 
     entries: list[Entry]
     invocations = 1  # of each entry in one run; more where a model can have state
+    has_optional_entries = False  # whether one that does not run is passed over, if another does
 
     @abstractmethod
-    def __init__(self, path: str, other: str, seed: int) -> None:
+    def __init__(self, path: str, other: str, options: Options) -> None:
         """`other` is the model that it will be compared with."""
 
     @abstractmethod

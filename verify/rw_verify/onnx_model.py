@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 
 from .model import Call, Entry, Port, Quantization, Runtime, Value, Values
+from .protocol import Options
 
 HAS_ONNX = find_spec("onnx") is not None
 if HAS_ONNX:
@@ -24,12 +25,12 @@ def dtype_of(argument: Any) -> np.dtype[Any] | None:
 
 
 class Model(Runtime):
-    def __init__(self, path: str, other: str, seed: int) -> None:
-        self.path, self.seed = path, seed
+    def __init__(self, path: str, other: str, options: Options) -> None:
+        self.path, self.seed = path, options.seed
         self.file = File(path) if HAS_ONNX else None
         self.is_random = bool(self.file and self.file.random_nodes())
         if self.file and self.is_random:
-            self.file.seed(seed, other)
+            self.file.seed(self.seed, other)
         self.quantizations = self.file.quantizations() if self.file else {}
         self.session, self.has_run = self.open(), False
         inputs = [self.port(argument) for argument in self.session.get_inputs()]

@@ -6,11 +6,13 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from . import tf_location
 from .protocol import UsageError
 
 # How the file starts, the module, and the packages to install. An ONNX file starts with any field of a ModelProto.
 FORMATS = [
     (rb"....TFL3", "tflite_model", "ai-edge-litert"),
+    (tf_location.START, "tf_model", "tensorflow-cpu"),
     (rb"[\x08\x12\x1a\x22\x28\x32\x3a\x42\x72]", "onnx_model", "onnxruntime onnx"),
 ]
 
@@ -25,13 +27,19 @@ def load(module: str, packages: str) -> ModuleType:
         ) from error
 
 
-def runtime_for(path: str) -> Any:
+def format_of(path: str) -> tuple[str, str]:
     try:
-        with open(path, "rb") as file:
-            start = file.read(8)
+        with tf_location.model_file(path).open("rb") as file:
+            start = file.read(256)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", "") from error
     for magic, module, packages in FORMATS:
         if re.match(magic, start, re.DOTALL):
-            return load(module, packages).Model
-    raise UsageError(f"{path} is neither an ONNX nor a TFLite model", "")
+            return module, packages
+    raise UsageError(f"{path} is no ONNX, TFLite or TensorFlow model", "")
+
+
+def runtimes_for(paths: list[str]) -> dict[str, Any]:
+    formats = {path: format_of(path) for path in paths}
+    tf_location.configure([path for path, (module, _) in formats.items() if module == "tf_model"])
+    return {path: load(*found).Model for path, found in formats.items()}

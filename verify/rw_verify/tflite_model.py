@@ -10,6 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from .model import Call, Entry, Port, Quantization, Runtime, Value, Values
+from .protocol import Options
 
 Detail = dict[str, Any]
 
@@ -31,7 +32,7 @@ def port(detail: Detail, name: str, *aliases: str) -> Port:
 class Model(Runtime):
     invocations = 2
 
-    def __init__(self, path: str, other: str, seed: int) -> None:
+    def __init__(self, path: str, other: str, options: Options) -> None:
         self.content = Path(path).read_bytes()
         interpreter = self.interpreter()
         model = schema.Model.GetRootAs(self.content)

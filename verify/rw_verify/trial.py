@@ -4,6 +4,7 @@ import itertools
 import os
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from .compare import difference
 from .inputs import Inputs, Shapes
 from .isolation import Guard, StepError
-from .model import Call, Runtime, Value, Values
+from .model import Array, Call, Runtime, Value, Values
 from .pairing import linked
 from .protocol import Kind, Options, Pair, Verdict, counted, listed
 
@@ -32,13 +33,20 @@ def described(shapes: Shapes) -> str:
     return " on " + ", ".join(chosen[:3]) + (", ..." if chosen[3:] else "") if chosen else ""
 
 
+def plain(data: Array) -> Array:
+    """Without Python objects, which only pickling could store."""
+    if data.dtype != object:
+        return data
+    return data.astype(bytes if any(isinstance(item, bytes) for item in data.flat) else str)
+
+
 def save(path: str, groups: dict[str, Values]) -> None:
     with zipfile.ZipFile(f"{path}.part", "w") as archive:
         for prefix, values in groups.items():
             for name, value in values.items():
                 if isinstance(value.data, np.ndarray):
                     with archive.open(f"{prefix}{name}.npy", "w", force_zip64=True) as file:
-                        np.save(file, value.data.astype(str) if value.data.dtype == object else value.data)
+                        np.save(file, plain(value.data))
     os.replace(f"{path}.part", path)
 
 
@@ -51,6 +59,26 @@ class Trial:
     def run_before(self, shapes: Shapes, calls: list[Call]) -> list[Values]:
         with self.guard.step(Verdict(Kind.BEFORE_FAILS, [f"the first model does not run{described(shapes)}"])):
             return self.before.run(calls)
+
+    def runs_alone(self, index: int) -> bool:
+        variants = [variant for style in self.inputs.styles() for variant in self.inputs.variants(style)]
+        for variant, shapes in itertools.product(variants, self.inputs.candidates()):
+            with suppress(StepError):
+                self.run_before(shapes, [self.inputs.calls(shapes, variant)[0][index]])
+                return True
+        return False
+
+    def drop_failing_links(self) -> bool:
+        """Whether some were dropped, which takes another that runs."""
+        if not self.before.has_optional_entries or len(self.links) < 2:
+            return False
+        failing = [link for index, link in enumerate(self.links) if not self.runs_alone(index)]
+        if len(failing) in (0, len(self.links)):
+            return False
+        names = listed([link.before.name for link in failing])
+        self.notes.append(f"signatures not compared, as the first model needs --data or --shape to run them: {names}")
+        self.links = self.inputs.links = [link for link in self.links if link not in failing]
+        return True
 
     def runs(self) -> Iterator[Run]:
         """One for each style of values that `before` accepts, on new sizes while there are any."""
@@ -70,7 +98,9 @@ class Trial:
                 queue.remove(shapes)
                 queue.append(shapes)
                 break
-        if not has_run:
+        if not has_run and self.drop_failing_links():
+            yield from self.runs()
+        elif not has_run:
             hints = [] if self.inputs.is_all_given else ["--data, --shape or --dim can give it inputs that suit it"]
             raise StepError(refusals[0].noting(*hints))
 
@@ -130,7 +160,7 @@ class Trial:
         outputs = [port.name for link in self.links for port in link.outputs]
         sizes = len({tuple(run.shapes.values()) for run in runs})
         summary = f"{counted(len(outputs), 'output')} in {counted(len(runs), 'run')}"
-        if any(isinstance(size, str) for port in self.inputs.ports for size in port.shape):
+        if self.inputs.unranked or any(isinstance(size, str) for port in self.inputs.ports for size in port.shape):
             summary += f", at {counted(sizes, 'size')}"
         seen = [item for run in runs for values in run.expected for item in values.items()]
         telling = {name for name, value in seen if not is_blank(value.data)}
@@ -154,7 +184,7 @@ def is_blank(data: object) -> bool:
 
 def judge(pair: Pair, runtimes: tuple[type[Runtime], type[Runtime]], options: Options, guard: Guard) -> Verdict:
     with guard.step(Verdict(Kind.BEFORE_FAILS, ["the first model does not load"])):
-        before = runtimes[0](pair.before, pair.after, options.seed)
+        before = runtimes[0](pair.before, pair.after, options)
     with guard.step(Verdict(Kind.AFTER_FAILS, ["the second model does not load"])):
-        after = runtimes[1](pair.after, pair.before, options.seed)
+        after = runtimes[1](pair.after, pair.before, options)
     return Trial(pair, before, after, options, guard).verdict()
