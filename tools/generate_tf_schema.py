@@ -12,6 +12,7 @@ import sys
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from tensorflow.core.framework import attr_value_pb2, function_pb2, graph_pb2, node_def_pb2, op_def_pb2, types_pb2
 from tensorflow.core.protobuf import meta_graph_pb2, saved_model_pb2, tensor_bundle_pb2
 from tensorflow.python.client import pywrap_tf_session
@@ -59,7 +60,7 @@ REFERENCE = 100
 
 def registry() -> list[Any]:
     ops = op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList()))
-    return sorted((op for op in ops.op if op.name[0].isupper()), key=lambda op: op.name)
+    return sorted((op for op in ops.op if hasattr(tf.raw_ops, op.name)), key=lambda op: op.name)
 
 
 def dtype(code: int) -> str:

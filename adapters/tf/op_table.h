@@ -8,7 +8,6 @@ namespace rw::tf {
 
 // Each line is op|inputs|outputs|shape attributes|stateful, an argument being name:T:its default:N:its default:list.
 inline constexpr std::string_view kOpTable = R"(
-A||out::1
 Abort
 Abs|x:T|y:T
 AccumulateNV2|inputs:T::N|sum:T|shape
@@ -81,24 +80,6 @@ AssignVariableXlaConcatND|resource::20 inputs:T::N|||stateful
 Atan|x:T|y:T
 Atan2|y:T x:T|z:T
 Atanh|x:T|y:T
-Attr
-AttrBool
-AttrBoolList
-AttrDefault
-AttrEmptyListDefault
-AttrEnum
-AttrEnumList
-AttrFloat
-AttrListDefault
-AttrListMin
-AttrListTypeDefault|a:T:3:N b:T:3:N
-AttrMin
-AttrPartialShape|||a
-AttrPartialShapeList|||a
-AttrShape|||a
-AttrShapeList|||a
-AttrTypeDefault|a:T:3
-AudioMicrofrontend|audio::5|filterbanks:out_type:17
 AudioSpectrogram|input::1|spectrogram::1
 AudioSummary|tag::7 tensor::1|summary::7
 AudioSummaryV2|tag::7 tensor::1 sample_rate::1|summary::7
@@ -107,7 +88,6 @@ AvgPool|value:T|output:T
 AvgPool3D|input:T|output:T
 AvgPool3DGrad|orig_input_shape::3 grad:T|output:T
 AvgPoolGrad|orig_input_shape::3 grad:T|output:T
-B||out::1
 BandedTriangularSolve|matrix:T rhs:T|output:T
 Barrier||handle::7|shapes|stateful
 BarrierClose|handle::7|||stateful
@@ -162,7 +142,6 @@ Betainc|a:T b:T x:T|z:T
 BiasAdd|value:T bias:T|output:T
 BiasAddGrad|out_backprop:T|output:T
 BiasAddV1|value:T bias:T|output:T
-Binary|a:T b:T|out:T
 Bincount|arr::3 size::3 weights:T|bins:T
 Bitcast|input:T|output:type
 BitwiseAnd|x:T y:T|z:T
@@ -215,7 +194,6 @@ CTCLoss|inputs:T:1 labels_indices::9 labels_values::3 sequence_length::3|loss:T:
 CTCLossV2|inputs::1 labels_indices::9 labels_values::3 sequence_length::3|loss::1 gradient::1
 CacheDataset|input_dataset::21 filename::7|handle::21|output_shapes
 CacheDatasetV2|input_dataset::21 filename::7 cache::20|handle::21|output_shapes|stateful
-CalibrationStatisticsSaver|args:::::Tin|||stateful
 Case|branch_index::3 input:::::Tin|output:::::Tout|output_shapes|stateful
 Cast|x:SrcT|y:DstT
 Ceil|x:T|y:T
@@ -228,7 +206,6 @@ ChooseFastestBranchDataset|input_dataset::21 ratio_numerator::9 ratio_denominato
 ChooseFastestDataset|input_datasets::21:N|handle::21|output_shapes
 ClipByValue|t:T clip_value_min:T clip_value_max:T|output:T
 CloseSummaryWriter|writer::20|||stateful
-CollateTPUEmbeddingMemory|memory_configs::7:N|merged_memory_config::7||stateful
 CollectiveAllToAllV2|input:T group_size::3 group_key::3 instance_key::3 ordering_token::20:Nordering_token|data:T||stateful
 CollectiveAllToAllV3|input:T communicator::20 group_assignment::3|data:T||stateful
 CollectiveAssignGroupV2|group_assignment::3 device_index::3 base_key::3|group_size::3 group_key::3||stateful
@@ -247,31 +224,21 @@ CollectiveReduceV3|input:T communicator::20 group_assignment::3|data:T||stateful
 CombinedNonMaxSuppression|boxes::1 scores::1 max_output_size_per_class::3 max_total_size::3 iou_threshold::1 score_threshold::1|nmsed_boxes::1 nmsed_scores::1 nmsed_classes::1 valid_detections::3
 Complex|real:T:1 imag:T:1|out:Tout:8
 ComplexAbs|x:T:8|y:Tout:1
-ComplexStruct||a::3:n_a b::9:n_b c:::::t_c
 CompositeTensorVariantFromComponents|components:::::Tcomponents|encoded::21
 CompositeTensorVariantToComponents|encoded::21|components:::::Tcomponents
 CompressElement|components:::::input_types|compressed::21
 ComputeAccidentalHits|true_classes::9 sampled_candidates::9|indices::3 ids::9 weights::1
 ComputeBatchSize|input_dataset::21|batch_size::9
-ComputeDedupDataSize||num_elements::3||stateful
-ComputeDedupDataSizeV2||num_elements::3||stateful
-ComputeDedupDataTupleMask||output_shape::3||stateful
-ComputeDedupDataTupleMaskV2||output_shape::3||stateful
 Concat|concat_dim::3 values:T::N|output:T
 ConcatOffset|concat_dim::3 shape:shape_type:3:N|offset:shape_type:3:N
 ConcatV2|values:T::N axis:Tidx:3|output:T
 ConcatenateDataset|input_dataset::21 another_dataset::21|handle::21|output_shapes
 ConditionalAccumulator||handle::7|shape|stateful
-ConfigureAndInitializeGlobalTPU||output::3||stateful
 ConfigureDistributedTPU||topology::7||stateful
 ConfigureTPUEmbedding||||stateful
-ConfigureTPUEmbeddingHost|common_config::7 memory_config::7|network_config::7||stateful
-ConfigureTPUEmbeddingMemory|common_config::7|memory_config::7||stateful
 Conj|input:T:8|output:T:8
 ConjugateTranspose|x:T perm:Tperm:3|y:T
-ConnectTPUEmbeddingHosts|network_configs::7:N|||stateful
 Const||output:dtype
-ConstructionFails
 ConsumeMutexLock|mutex_lock::21|||stateful
 ControlTrigger
 Conv|input:T filter:T|output:T
@@ -290,9 +257,6 @@ ConvertToListOfSparseCoreCooTensors|indices_or_row_splits::3 values::3 weights::
 ConvertToSparseCoreCsrWrappedCooTensor|sorted_row_ids_list::3:num_sc_per_chip sorted_col_ids_list::3:num_sc_per_chip sorted_gains_list::1:num_sc_per_chip id_counts_list::3:num_sc_per_chip splits::9|row_pointers::3 sorted_sample_ids::3 sorted_token_ids::3 sorted_gains::1 row_pointers_unpadded_size::3 ids_unpadded_size::3 num_minibatches_per_sc::3
 Copy|input:T|output:T
 CopyHost|input:T|output:T
-CopyOp|a:T|b:T
-CopyToMesh|input:T|output:T
-CopyToMeshGrad|input:T forward_input:T|output:T
 Cos|x:T|y:T
 Cosh|x:T|y:T
 CountUpTo|ref:T|output:T||stateful
@@ -317,14 +281,6 @@ CudnnRNNV3|input:T input_h:T input_c:T params:T sequence_lengths::3|output:T out
 Cumprod|x:T axis:Tidx:3|out:T
 Cumsum|x:T axis:Tidx:3|out:T
 CumulativeLogsumexp|x:T axis:Tidx:3|out:T
-CustomAggregator|input::1|output::1 min::1 max::1 histogram::9
-DTensorAllGather|input:T|output:T
-DTensorAllReduce|input:T group_assignment::3|output:T
-DTensorAllScatter|input:T|output:T
-DTensorAllToAll|input:T|output:T
-DTensorReduceScatter|input:T group_assignment::3 scatter_dimension::3|output:T
-DTensorRestoreV2|prefix::7 tensor_names::7 shape_and_slices::7|tensors:::::dtypes|input_shapes|stateful
-DTensorSetGlobalTPUArray|topology::7|||stateful
 DataFormatDimMap|x:T:3|y:T:3
 DataFormatVecPermute|x:T:3|y:T:3
 DataServiceDataset|dataset_id::9 processing_mode::7 address::7 protocol::7 job_name::7 max_outstanding_requests::9 iteration_counter::20|handle::21|output_shapes|stateful
@@ -364,12 +320,10 @@ DecodeRaw|bytes::7|output:out_type
 DecodeWav|contents::7|audio::1 sample_rate::3
 DecodeWebP|contents::7|image:dtype:4
 DeepCopy|x:T|y:T||stateful
-DefaultAttrs|||shape_val shape_list_val
 DeleteIterator|handle::20 deleter::21|||stateful
 DeleteMemoryCache|handle::20 deleter::21|||stateful
 DeleteMultiDeviceIterator|multi_device_iterator::20 iterators::20:N deleter::21|||stateful
 DeleteRandomSeedGenerator|handle::20 deleter::21|||stateful
-DeleteRpcFutureResource|handle::20 deleter::21|||stateful
 DeleteSeedGenerator|handle::20 deleter::21|||stateful
 DeleteSessionTensor|handle::7|||stateful
 DenseBincount|input:Tidx size:Tidx weights:T|output:T
@@ -389,7 +343,6 @@ DeserializeSparse|serialized_sparse:Tserialized:7|sparse_indices::9 sparse_value
 DestroyResourceOp|resource::20|||stateful
 DestroyTemporaryVariable|ref:T|value:T||stateful
 DeviceIndex||index::3||stateful
-DevicePlacementOp||device::7||stateful
 Diag|diagonal:T|output:T
 DiagPart|input:T|diagonal:T
 Digamma|x:T|y:T
@@ -403,11 +356,9 @@ Div|x:T y:T|z:T
 DivNoNan|x:T y:T|z:T
 DrawBoundingBoxes|images:T:1 boxes::1|output:T:1
 DrawBoundingBoxesV2|images:T:1 boxes::1 colors::1|output:T:1
-DtypeWithDefaultOp|in:T:4|dtype::7||stateful
 DummyIterationCounter||handle::20||stateful
 DummyMemoryCache||handle::20||stateful
 DummySeedGenerator||handle::20||stateful
-DumpTensor|tensor_data:T|||stateful
 DynamicEnqueueTPUEmbeddingArbitraryTensorBatch|sample_indices_or_row_splits:T1:3:N embedding_indices:T2:3:N aggregation_weights:T3:1:N mode_override::7 device_ordinal::3|||stateful
 DynamicEnqueueTPUEmbeddingRaggedTensorBatch|sample_splits:T1:3:N embedding_indices:T2:3:N aggregation_weights:T3:1:N mode_override::7 device_ordinal::3|||stateful
 DynamicPartition|data:T partitions::3|outputs:T::num_partitions
@@ -428,7 +379,6 @@ EncodePng|image:T:4|contents::7
 EncodeProto|sizes::3 values:::::Tinput_types|bytes::7
 EncodeWav|audio::1 sample_rate::3|contents::7
 EnqueueTPUEmbeddingArbitraryTensorBatch|sample_indices_or_row_splits:T1:3:N embedding_indices:T2:3:N aggregation_weights:T3:1:N mode_override::7|||stateful
-EnqueueTPUEmbeddingBatch|batch::7:N mode_override::7|||stateful
 EnqueueTPUEmbeddingIntegerBatch|batch::3:N mode_override::7|||stateful
 EnqueueTPUEmbeddingRaggedTensorBatch|sample_splits:T1:3:N embedding_indices:T2:3:N aggregation_weights:T3:1:N mode_override::7|||stateful
 EnqueueTPUEmbeddingSparseBatch|sample_indices:T1:3:N embedding_indices:T2:3:N aggregation_weights:T3:1:N mode_override::7|||stateful
@@ -440,7 +390,6 @@ Erf|x:T|y:T
 Erfc|x:T|y:T
 Erfinv|x:T|y:T
 EuclideanNorm|input:T reduction_indices:Tidx:3|output:T
-ExecuteTPUEmbeddingPartitioner||common_config::7||stateful
 Exit|data:T|output:T
 Exp|x:T|y:T
 ExpandDims|input:T dim:Tdim:3|output:T
@@ -508,26 +457,17 @@ Fill|dims:index_type:3 value:T|output:T
 FilterByLastComponentDataset|input_dataset::21|output::21|output_shapes
 FilterDataset|input_dataset::21 other_arguments:::::Targuments|handle::21|output_shapes
 FinalizeDataset|input_dataset::21|handle::21|output_shapes
-FinalizeTPUEmbedding|common_config::7 memory_config::7|||stateful
-FinalizeTPUEmbeddingV2|common_config::7 memory_config::7|embedding_partitions::7 hbm_buffers_config::7||stateful
 Fingerprint|data:T method::7|fingerprint::4
-FiveFloatOutputs||a::1 b::1 c::1 d::1 e::1
 FixedLengthRecordDataset|filenames::7 header_bytes::9 record_bytes::9 footer_bytes::9 buffer_size::9|handle::21||stateful
 FixedLengthRecordDatasetV2|filenames::7 header_bytes::9 record_bytes::9 footer_bytes::9 buffer_size::9 compression_type::7|handle::21||stateful
 FixedLengthRecordReader||reader_handle::7||stateful
 FixedLengthRecordReaderV2||reader_handle::20||stateful
 FixedUnigramCandidateSampler|true_classes::9|sampled_candidates::9 true_expected_count::1 sampled_expected_count::1||stateful
 FlatMapDataset|input_dataset::21 other_arguments:::::Targuments|handle::21|output_shapes
-FloatInput|a::1
-FloatOutput||a::1
-FloatOutputStringOutput||a::1 b::7
 Floor|x:T|y:T
 FloorDiv|x:T y:T|z:T
 FloorMod|x:T y:T|z:T
 FlushSummaryWriter|writer::20|||stateful
-Foo1|a::1 b::3 c::3|d::1 e::3
-Foo2|a::1 b::7 c::7|d::1 e::3
-Foo3|a::1 b::7 c::1|d::1 e::3
 For|start::3 limit::3 delta::3 input:::::T|output:::::T
 FractionalAvgPool|value:T|output:T row_pooling_sequence::9 col_pooling_sequence::9
 FractionalAvgPoolGrad|orig_input_tensor_shape::9 out_backprop:T row_pooling_sequence::9 col_pooling_sequence::9|output:T
@@ -535,8 +475,6 @@ FractionalMaxPool|value:T|output:T row_pooling_sequence::9 col_pooling_sequence:
 FractionalMaxPoolGrad|orig_input:T orig_output:T out_backprop:T row_pooling_sequence::9 col_pooling_sequence::9|output:T
 FresnelCos|x:T|y:T
 FresnelSin|x:T|y:T
-FuncAttr
-FuncListAttr
 FusedBatchNorm|x:T scale:T offset:T mean:T variance:T|y:T batch_mean:T batch_variance:T reserve_space_1:T reserve_space_2:T
 FusedBatchNormGrad|y_backprop:T x:T scale:T reserve_space_1:T reserve_space_2:T|x_backprop:T scale_backprop:T offset_backprop:T reserve_space_3:T reserve_space_4:T
 FusedBatchNormGradV2|y_backprop:T x:T scale::1 reserve_space_1:U reserve_space_2:U|x_backprop:T scale_backprop:U offset_backprop:U reserve_space_3:U reserve_space_4:U
@@ -553,7 +491,6 @@ GatherV2|params:Tparams indices:Tindices axis:Taxis|output:Tparams
 GenerateBoundingBoxProposals|scores::1 bbox_deltas::1 image_info::1 anchors::1 nms_threshold::1 pre_nms_topn::3 min_size::1|rois::1 roi_probabilities::1
 GenerateVocabRemapping|new_vocab_file::7 old_vocab_file::7|remapping::9 num_present::3
 GeneratorDataset|init_func_other_args:::::Tinit_func_args next_func_other_args:::::Tnext_func_args finalize_func_other_args:::::Tfinalize_func_args|handle::21|output_shapes|stateful
-GetDeadline||deadline_from_epoch_micros::9
 GetElementAtIndex|dataset::21 index::9|components:::::output_types|output_shapes
 GetMinibatchSplitsWithPhysicalReplica|program_key::7 row_ids::3 col_ids::3 gains::1|sorted_row_ids::3 sorted_col_ids::3 sorted_gains::1 splits::9 id_counts::3 max_ids::3 max_uniques::3||stateful
 GetMinibatchesInCsrWithPhysicalReplica|program_key::7 row_ids::3 col_ids::3 gains::1 splits::9 id_counts::3|row_pointers::3 sorted_sample_ids::3 sorted_token_ids::3 sorted_gains::1 row_pointers_unpadded_size::3 ids_unpadded_size::3 num_minibatches_per_physical_sparse_core::3||stateful
@@ -562,10 +499,8 @@ GetSessionHandle|value:T|handle::7||stateful
 GetSessionHandleV2|value:T|handle::20||stateful
 GetSessionTensor|handle::7|value:dtype||stateful
 GetStatsFromListOfSparseCoreCooTensors|row_ids_list::3:N col_ids_list::3:N gains_list::1:N|max_ids_per_sparse_core::3 max_unique_ids_per_sparse_core::3
-GetTpuTaskId||tpu_task_id::3
 GlobalIterId||iter_id::9||stateful
 GlobalShuffleDataset|input_dataset::21 seed::9 seed2::9 seed_generator::20|handle::21|output_shapes|stateful
-GraphDefVersion||version::3||stateful
 Greater|x:T y:T|z::10
 GreaterEqual|x:T y:T|z::10
 GroupByReducerDataset|input_dataset::21 key_func_other_arguments:::::Tkey_func_other_arguments init_func_other_arguments:::::Tinit_func_other_arguments reduce_func_other_arguments:::::Treduce_func_other_arguments finalize_func_other_arguments:::::Tfinalize_func_other_arguments|handle::21|output_shapes|stateful
@@ -576,7 +511,6 @@ HashTable||table_handle::7||stateful
 HashTableV2||table_handle::20||stateful
 HistogramFixedWidth|values:T value_range:T nbins::3|out:dtype:3
 HistogramSummary|tag::7 values:T:1|summary::7
-HostConst||output:dtype
 IFFT|input:Tcomplex:8|output:Tcomplex:8
 IFFT2D|input:Tcomplex:8|output:Tcomplex:8
 IFFT3D|input:Tcomplex:8|output:Tcomplex:8
@@ -600,7 +534,6 @@ ImageProjectiveTransformV3|images:dtype transforms::1 output_shape::3 fill_value
 ImageSummary|tag::7 tensor:T:1|summary::7
 ImmutableConst||tensor:dtype|shape
 ImportEvent|writer::20 event::7|||stateful
-InPolymorphicTwice|a:T:3:N b:T:3:M
 InTopK|predictions::1 targets:T:3|precision::10
 InTopKV2|predictions::1 targets:T:3 k:T:3|precision::10
 IndexFlatMapDataset|input_dataset::21 map_func_other_args:::::Tmap_func_args index_map_func_other_args:::::Tindex_map_func_args output_cardinality::9|handle::21|output_shapes
@@ -617,13 +550,6 @@ InitializeTableV2|table_handle::20 keys:Tkey values:Tval|||stateful
 InplaceAdd|x:T i::3 v:T|y:T
 InplaceSub|x:T i::3 v:T|y:T
 InplaceUpdate|x:T i::3 v:T|y:T
-Int64Output||out::9
-IntAttr||out::9
-IntInput|a::3
-IntInputFloatInput|a::3 b::1
-IntInputIntOutput|a::3|b::3
-IntOutput||a::3
-IntOutputFloatOutput||a::3 b::1
 InterleaveDataset|input_dataset::21 other_arguments:::::Targuments cycle_length::9 block_length::9|handle::21|output_shapes
 Inv|x:T|y:T
 InvGrad|y:T dy:T|z:T
@@ -634,9 +560,7 @@ IsBoostedTreesQuantileStreamResourceInitialized|quantile_stream_resource_handle:
 IsFinite|x:T|y::10
 IsInf|x:T|y::10
 IsNan|x:T|y::10
-IsResourceHandleRefCounting|handle::20|result::10||stateful
 IsTPUEmbeddingInitialized||is_tpu_embedding_initialized::10||stateful
-IsTensorFloat32Enabled||enabled::10||stateful
 IsVariableInitialized|ref:dtype|is_initialized::10||stateful
 IsotonicRegression|input:T|output:output_dtype:1 segments::3
 Iterator||handle::20|output_shapes|stateful
@@ -650,10 +574,7 @@ IteratorGetNextSync|iterator::20|components:::::output_types|output_shapes|state
 IteratorToStringHandle|resource_handle::20|string_handle::7||stateful
 IteratorV2||handle::20|output_shapes|stateful
 KMC2ChainInitialization|distances::1 seed::9|index::9
-KernelLabel||result::7
-KernelLabelRequired|input::3|result::7
 KmeansPlusPlusInitialization|points::1 num_to_sample::9 seed::9 num_retries_per_sample::9|samples::1
-KthOrderStatistic|input::1|output::1
 L2Loss|t:T|output:T
 LMDBDataset|filenames::7|handle::21|output_shapes|stateful
 LMDBReader||reader_handle::7||stateful
@@ -673,10 +594,7 @@ Lgamma|x:T|y:T
 LinSpace|start:T stop:T num:Tidx:3|output:T
 ListDataset|tensors:::::Tinput_types|handle::21|output_shapes|stateful
 ListDiff|x:T y:T|out:T idx:out_idx:3
-ListInput|a:T::N
-ListOutput||a:::::T
 ListSnapshotChunksDataset|snapshot_path::7|handle::21|output_shapes|stateful
-LoadAllTPUEmbeddingParameters|parameters::1:NumTables auxiliary1::1:NumTables auxiliary2::1:NumTables auxiliary3::1:NumTables auxiliary4::1:NumTables auxiliary5::1:NumTables auxiliary6::1:NumTables auxiliary7::1:NumTables|||stateful
 LoadAndRemapMatrix|ckpt_path::7 old_tensor_name::7 row_remapping::9 col_remapping::9 initializing_values::1|output_matrix::1||stateful
 LoadDataset|path::7 reader_func_other_args:::::Treader_func_args|handle::21|output_shapes|stateful
 LoadTPUEmbeddingADAMParameters|parameters::1 momenta::1 velocities::1|||stateful
@@ -715,8 +633,6 @@ LoopCond|input::10|output::10
 LowerBound|sorted_inputs:T values:T|output:out_type:3
 Lu|input:T|lu:T p:output_idx_type:3
 MakeIterator|dataset::21 iterator::20|||stateful
-MakeUnique|input::1|output::1
-MakeWeakResourceHandle|handle::20|dup::20||stateful
 MapAndBatchDataset|input_dataset::21 other_arguments:::::Targuments batch_size::9 num_parallel_calls::9 drop_remainder::10|handle::21|output_shapes
 MapClear||||stateful
 MapDataset|input_dataset::21 other_arguments:::::Targuments|handle::21|output_shapes
@@ -765,7 +681,6 @@ MaxPoolWithArgmax|input:T|output:T argmax:Targmax:9
 Maximum|x:T y:T|z:T
 Mean|input:T reduction_indices:Tidx:3|output:T
 Merge|inputs:T::N|output:T value_index::3
-MergeDedupData|integer_tensor:integer_type float_tensor:float_type|output::21
 MergeSummary|inputs::7:N|summary::7
 MergeV2Checkpoints|checkpoint_prefixes::7 destination_prefix::7|||stateful
 Mfcc|spectrogram::1 sample_rate::3|output::1
@@ -773,8 +688,6 @@ Min|input:T reduction_indices:Tidx:3|output:T
 Minimum|x:T y:T|z:T
 MirrorPad|input:T paddings:Tpaddings:3|output:T
 MirrorPadGrad|input:T paddings:Tpaddings:3|output:T
-MixedStruct||a::3:n_a b::1
-MlirPassthroughOp|inputs:::::Tinputs|outputs:::::Toutputs
 Mod|x:T y:T|z:T
 ModelDataset|input_dataset::21|handle::21|output_shapes
 Mul|x:T y:T|z:T
@@ -793,25 +706,12 @@ MutableHashTableOfTensorsV2||table_handle::20|value_shape|stateful
 MutableHashTableV2||table_handle::20||stateful
 MutexLock|mutex::20|mutex_lock::21||stateful
 MutexV2||resource::20||stateful
-NInPolymorphicTwice|a:T::N b:T::N
-NInTwice|a::3:N b::7:N
-NInTwoTypeVariables|a:S::N b:T::N
-NIntsIn|a::3:N
-NIntsOut||a::3:N
-NIntsOutDefault||a::3:N:3
-NPolymorphicIn|a:T::N
-NPolymorphicOut||a:T::N
-NPolymorphicOutDefault||a:T:10:N:2
-NPolymorphicRestrictIn|a:T::N
-NPolymorphicRestrictOut||a:T::N
-Namespace>TestStringOutput|input::1|output1::1 output2::7
 NcclAllReduce|input:T|data:T||stateful
 NcclBroadcast|input:T|output:T|shape|stateful
 NcclReduce|input:T::num_devices|data:T||stateful
 Ndtri|x:T|y:T
 NearestNeighbors|points::1 centers::1 k::9|nearest_center_indices::9 nearest_center_distances::1
 Neg|x:T|y:T
-NegTrain|w_in::1 w_out::1 examples::3 labels::3 lr::1|||stateful
 NextAfter|x1:T:1 x2:T:1|output:T:1
 NextIteration|data:T|output:T
 NoOp
@@ -823,15 +723,11 @@ NonMaxSuppressionV4|boxes:T:1 scores:T:1 max_output_size::3 iou_threshold:T_thre
 NonMaxSuppressionV5|boxes:T:1 scores:T:1 max_output_size::3 iou_threshold:T:1 score_threshold:T:1 soft_nms_sigma:T:1|selected_indices::3 selected_scores:T:1 valid_outputs::3
 NonMaxSuppressionWithOverlaps|overlaps::1 scores::1 max_output_size::3 overlap_threshold::1 score_threshold::1|selected_indices::3
 NonSerializableDataset|input_dataset::21|handle::21|output_shapes
-None
 NotEqual|x:T y:T|z::10
 NthElement|input:T n::3|values:T
-Old
 OneHot|indices:TI:9 depth::3 on_value:T off_value:T|output:T
 OneShotIterator||handle::20|output_shapes|stateful
 OnesLike|x:T|y:T
-OpWithDefaultAttr||a::3
-OpWithFutureDefaultAttr
 OptimizeDataset|input_dataset::21 optimizations::7|handle::21|output_shapes
 OptimizeDatasetV2|input_dataset::21 optimizations_enabled::7 optimizations_disabled::7 optimizations_default::7|handle::21|output_shapes
 OptionalFromValue|components:::::Toutput_types|optional::21
@@ -846,9 +742,6 @@ OrderedMapSize||size::3||stateful
 OrderedMapStage|key::9 indices::3 values:::::fake_dtypes|||stateful
 OrderedMapUnstage|key::9 indices::3|values:::::dtypes||stateful
 OrderedMapUnstageNoKey|indices::3|key::9 values:::::dtypes||stateful
-OutT||a:T
-OutTypeList||out:::::T
-OutTypeListRestrict||out:::::t
 OutfeedDequeue||output:dtype|shape|stateful
 OutfeedDequeueTuple||outputs:::::dtypes|shapes|stateful
 OutfeedDequeueTupleV2|device_ordinal::3|outputs:::::dtypes|shapes|stateful
@@ -887,9 +780,6 @@ Placeholder||output:dtype|shape
 PlaceholderV2||output:dtype|shape
 PlaceholderWithDefault|input:dtype|output:dtype|shape
 Polygamma|a:T x:T|z:T
-Polymorphic|a:T|out:T
-PolymorphicDefaultOut||out:T:7
-PolymorphicOut||out:T
 PopulationCount|x:T|y::4
 Pow|x:T y:T|z:T
 PrefetchDataset|input_dataset::21 buffer_size::9|handle::21|output_shapes
@@ -917,7 +807,6 @@ QuantizedAvgPool|input:T min_input::1 max_input::1|output:T min_output::1 max_ou
 QuantizedBatchNormWithGlobalNormalization|t:Tinput t_min::1 t_max::1 m:Tinput m_min::1 m_max::1 v:Tinput v_min::1 v_max::1 beta:Tinput beta_min::1 beta_max::1 gamma:Tinput gamma_min::1 gamma_max::1|result:out_type result_min::1 result_max::1
 QuantizedBiasAdd|input:T1 bias:T2 min_input::1 max_input::1 min_bias::1 max_bias::1|output:out_type min_out::1 max_out::1
 QuantizedConcat|concat_dim::3 values:T::N input_mins::1:N input_maxes::1:N|output:T output_min::1 output_max::1
-QuantizedConcatV2|values:T::N axis:Tidx:3 input_mins::1:N input_maxes::1:N|output:T output_min::1 output_max::1
 QuantizedConv2D|input:Tinput filter:Tfilter min_input::1 max_input::1 min_filter::1 max_filter::1|output:out_type:13 min_output::1 max_output::1
 QuantizedConv2DAndRelu|input:Tinput filter:Tfilter min_input::1 max_input::1 min_filter::1 max_filter::1|output:out_type:13 min_output::1 max_output::1
 QuantizedConv2DAndReluAndRequantize|input:Tinput filter:Tfilter min_input::1 max_input::1 min_filter::1 max_filter::1 min_freezed_output::1 max_freezed_output::1|output:out_type:12 min_output::1 max_output::1
@@ -1029,23 +918,14 @@ ReduceJoin|inputs::7 reduction_indices::3|output::7
 RefEnter|data:T|output:T||stateful
 RefExit|data:T|output:T||stateful
 RefIdentity|input:T|output:T||stateful
-RefIn|a:T|||stateful
-RefInputFloatInput|a::1 b::1|||stateful
-RefInputFloatInputIntOutput|a::1 b::1|c::3||stateful
-RefInputIntInput|a::3 b::3|||stateful
 RefMerge|inputs:T::N|output:T value_index::3||stateful
 RefNextIteration|data:T|output:T||stateful
-RefOut||a:T
-RefOutput||a::3
-RefOutputFloatOutput||a::1 b::1
 RefSelect|index::3 inputs:T::N|output:T||stateful
 RefSwitch|data:T pred::10|output_false:T output_true:T||stateful
 RegexFullMatch|input::7 pattern::7|output::10
 RegexReplace|input::7 pattern::7 rewrite::7|output::7
 RegisterDataset|dataset::21 address::7 protocol::7|dataset_id::9
 RegisterDatasetV2|dataset::21 address::7 protocol::7|dataset_id::7
-Relayout|input:T|output:T
-RelayoutLike|input:T layout_input:U|output:T
 Relu|features:T|activations:T
 Relu6|features:T|activations:T
 Relu6Grad|gradients:T features:T|backprops:T
@@ -1056,9 +936,6 @@ RequantizationRange|input:Tinput input_min::1 input_max::1|output_min::1 output_
 RequantizationRangePerChannel|input:T:13 input_min::1 input_max::1|output_min::1 output_max::1
 Requantize|input:Tinput input_min::1 input_max::1 requested_output_min::1 requested_output_max::1|output:out_type output_min::1 output_max::1
 RequantizePerChannel|input:T:13 input_min::1 input_max::1 requested_output_min::1 requested_output_max::1|output:out_type:12 output_min::1 output_max::1
-RequiresOlderGraphVersion||version::3||stateful
-ReservedAttr
-ReservedInput|input::3
 Reshape|tensor:T shape:Tshape:3|output:T
 ResizeArea|images:T size::3|resized_images::1
 ResizeBicubic|images:T size::3|resized_images::1
@@ -1091,10 +968,8 @@ ResourceApplyProximalGradientDescent|var::20 alpha:T l1:T l2:T delta:T|||statefu
 ResourceApplyRMSProp|var::20 ms::20 mom::20 lr:T rho:T momentum:T epsilon:T grad:T|||stateful
 ResourceConditionalAccumulator||handle::20|shape|stateful
 ResourceCountUpTo|resource::20|output:T||stateful
-ResourceCreateOp|resource::20|||stateful
 ResourceGather|resource::20 indices:Tindices|output:dtype||stateful
 ResourceGatherNd|resource::20 indices:Tindices|output:dtype||stateful
-ResourceInitializedOp|resource::20|initialized::10||stateful
 ResourceScatterAdd|resource::20 indices:Tindices updates:dtype|||stateful
 ResourceScatterDiv|resource::20 indices:Tindices updates:dtype|||stateful
 ResourceScatterMax|resource::20 indices:Tindices updates:dtype|||stateful
@@ -1120,12 +995,9 @@ ResourceSparseApplyProximalAdagrad|var::20 accum::20 lr:T l1:T l2:T grad:T indic
 ResourceSparseApplyProximalGradientDescent|var::20 alpha:T l1:T l2:T grad:T indices:Tindices|||stateful
 ResourceSparseApplyRMSProp|var::20 ms::20 mom::20 lr:T rho:T momentum:T epsilon:T grad:T indices:Tindices|||stateful
 ResourceStridedSliceAssign|ref::20 begin:Index end:Index strides:Index value:T|||stateful
-ResourceUsingOp|resource::20|||stateful
 Restore|file_pattern::7 tensor_name::7|tensor:dt||stateful
 RestoreSlice|file_pattern::7 tensor_name::7 shape_and_slice::7|tensor:dt||stateful
 RestoreV2|prefix::7 tensor_names::7 shape_and_slices::7|tensors:::::dtypes||stateful
-Restrict|a:T|out:T
-RetrieveAllTPUEmbeddingParameters||parameters::1:NumTables auxiliary1::1:NumTables auxiliary2::1:NumTables auxiliary3::1:NumTables auxiliary4::1:NumTables auxiliary5::1:NumTables auxiliary6::1:NumTables auxiliary7::1:NumTables||stateful
 RetrieveTPUEmbeddingADAMParameters||parameters::1 momenta::1 velocities::1||stateful
 RetrieveTPUEmbeddingAdadeltaParameters||parameters::1 accumulators::1 updates::1||stateful
 RetrieveTPUEmbeddingAdagradMomentumParameters||parameters::1 accumulators::1 momenta::1||stateful
@@ -1145,66 +1017,10 @@ ReverseV2|tensor:T axis:Tidx:3|output:T
 RewriteDataset|input_dataset::21 rewrite_name::7|handle::21|output_shapes
 RightShift|x:T y:T|z:T
 Rint|x:T|y:T
-RiscAbs|x:T|y:T
-RiscAdd|x:T y:T|z:T
-RiscBinaryArithmetic|x:T y:T|z:T
-RiscBinaryComparison|x:T y:T|z::10
-RiscBitcast|x:SrcT|y:DstT
-RiscBroadcast|input:T shape:Tidx:3|output:T
-RiscCast|x:SrcT|y:DstT
-RiscCeil|x:T|y:T
-RiscCholesky|input:T|output:T
-RiscConcat|values:T::N axis:Tidx:3|output:T
-RiscCondition|pred::10 input_true:SrcT input_false:SrcT|output:DstT
-RiscConv|input:T filter:T|output:T
-RiscCos|x:T|y:T
-RiscDiv|x:T y:T|z:T
-RiscDot|a:T b:T|product:T
-RiscExp|x:T|y:T
-RiscFft|input:Tcomplex:8|output:Tcomplex:8
-RiscFloor|x:T|y:T
-RiscGather|params:Tparams indices:Tindices axis:Taxis|output:Tparams
-RiscImag|input:T:8|output:Tout:1
-RiscIsFinite|x:T|y::10
-RiscLog|x:T|y:T
-RiscLogicalAnd|x::10 y::10|z::10
-RiscLogicalNot|x::10|z::10
-RiscLogicalOr|x::10 y::10|z::10
-RiscMax|x:T y:T|max:T
-RiscMin|x:T y:T|z:T
-RiscMul|x:T y:T|z:T
-RiscNeg|x:T|y:T
-RiscPad|input:T paddings:Tpaddings:3 constant_values:T|output:T
-RiscPool|value:T|output:T
-RiscPow|x:T y:T|z:T
-RiscRandomUniform|shape:T|output::1
-RiscReal|input:T:8|output:Tout:1
-RiscReduce|tensor:T axis:Index:3|output:T
-RiscRem|x:T y:T|z:T
-RiscReshape|tensor:T shape:Tshape:3|output:T
-RiscReverse|tensor:T axis:Tidx:3|output:T
-RiscScatter|indices:Tindices updates:T shape:Tindices|output:T
-RiscShape|input:T|output:out_type:3
-RiscSign|x:T|y:T
-RiscSlice|input:T begin:Index size:Index|output:T
-RiscSort|input:T axis:Index:3|output:T
-RiscSqueeze|input:T|output:T
-RiscSub|x:T y:T|z:T
-RiscTranspose|x:T perm:Tperm:3|y:T
-RiscTriangularSolve|matrix:T rhs:T|output:T
-RiscUnary|x:T|y:T
-RiscWhile|input:::::T|output:::::T|output_shapes|stateful
 RngReadAndSkip|resource::20 alg::3 delta::23|value::9||stateful
 RngSkip|resource::20 algorithm::9 delta::9|||stateful
 Roll|input:T shift:Tshift axis:Taxis|output:T
 Round|x:T|y:T
-RpcCall|client::20 method_name::7 args:::::Tin timeout_in_ms::9|future::20 deleter::21||stateful
-RpcCheckStatus|status_or::20|error_code::9 error::7||stateful
-RpcClient|server_address::7 timeout_in_ms::9|client::20 method_specs::7||stateful
-RpcGetValue|status_or::20|output:::::Tout||stateful
-RpcServer|server_address::7|server::20||stateful
-RpcServerRegister|server::20 method_name::7 captured_inputs:::::Tin|||stateful
-RpcServerStart|server::20|||stateful
 Rsqrt|x:T|y:T
 RsqrtGrad|y:T dy:T|z:T
 SampleDistortedBoundingBox|image_size:T bounding_boxes::1|begin:T size:T bboxes::1||stateful
@@ -1271,20 +1087,14 @@ ShuffleDataset|input_dataset::21 buffer_size::9 seed::9 seed2::9|handle::21|outp
 ShuffleDatasetV2|input_dataset::21 buffer_size::9 seed_generator::20|handle::21|output_shapes|stateful
 ShuffleDatasetV3|input_dataset::21 buffer_size::9 seed::9 seed2::9 seed_generator::20|handle::21|output_shapes|stateful
 ShutdownDistributedTPU||||stateful
-ShutdownTPUSystem||success::10||stateful
 Sigmoid|x:T|y:T
 SigmoidGrad|y:T dy:T|z:T
 Sign|x:T|y:T
-Simple|a::3|out::1
-SimpleStruct||a::3:n_a
 Sin|x:T|y:T
 Sinh|x:T|y:T
 Size|input:T|output:out_type:3
 SkipDataset|input_dataset::21 count::9|handle::21|output_shapes
-Skipgram||vocab_word::7 vocab_freq::3 words_per_epoch::9 current_epoch::3 total_words_processed::9 examples::3 labels::3||stateful
 SleepDataset|input_dataset::21 sleep_microseconds::9|handle::21|output_shapes
-SleepIdentityOp|sleep_seconds::3 input:T|output:T||stateful
-SleepOp|sleep_seconds::3|||stateful
 Slice|input:T begin:Index size:Index|output:T
 SlidingWindowDataset|input_dataset::21 window_size::9 window_shift::9 window_stride::9|handle::21|output_shapes
 Snapshot|input:T|output:T
@@ -1376,7 +1186,6 @@ SparseToDense|sparse_indices:Tindices output_shape:Tindices sparse_values:T defa
 SparseToSparseSetOperation|set1_indices::9 set1_values:T set1_shape::9 set2_indices::9 set2_values:T set2_shape::9|result_indices::9 result_values:T result_shape::9
 Spence|x:T|y:T
 Split|split_dim::3 value:T|output:T::num_split
-SplitDedupData|input::21|integer_tensor:integer_type float_tensor:float_type
 SplitV|value:T size_splits:Tlen:9 split_dim::3|output:T::num_split
 SqlDataset|driver_name::7 data_source_name::7 query::7|handle::21|output_shapes|stateful
 Sqrt|x:T|y:T
@@ -1434,7 +1243,6 @@ StatsAggregatorHandle||handle::20||stateful
 StatsAggregatorHandleV2||handle::20||stateful
 StatsAggregatorSetSummaryWriter|stats_aggregator::20 summary::20|||stateful
 StatsAggregatorSummary|iterator::20|summary::7||stateful
-StochasticCastToInt|input:Tin key::23 counter::23 alg::3|output:Tout
 StopGradient|input:T|output:T
 StoreMinibatchStatisticsInFdo|program_key::7 max_ids::3 max_uniques::3|||stateful
 StridedSlice|input:T begin:Index end:Index strides:Index|output:T
@@ -1443,7 +1251,6 @@ StridedSliceGrad|shape:Index begin:Index end:Index strides:Index dy:T|output:T
 StringFormat|inputs:::::T|output::7
 StringJoin|inputs::7:N|output::7
 StringLength|input::7|output::3
-StringListAttr
 StringLower|input::7|output::7
 StringNGrams|data::7 data_splits:Tsplits:9|ngrams::7 ngrams_splits:Tsplits:9
 StringSplit|input::7 delimiter::7|indices::9 values::7 shape::9
@@ -1454,7 +1261,6 @@ StringToHashBucketFast|input::7|output::9
 StringToHashBucketStrong|input::7|output::9
 StringToNumber|string_tensor::7|output:out_type:1
 StringUpper|input::7|output::7
-StubResourceHandleOp||resource::20||stateful
 Sub|x:T y:T|z:T
 Substr|input::7 pos:T len:T|output::7
 Sum|input:T reduction_indices:Tidx:3|output:T
@@ -1469,13 +1275,9 @@ TFRecordReader||reader_handle::7||stateful
 TFRecordReaderV2||reader_handle::20||stateful
 TPUAnnotateTensorsWithDynamicShape|tensors:::::T|tpu_tensors:::::T||stateful
 TPUCompilationResult||output::7
-TPUCompile|dynamic_shapes::9:NumDynamicShapes guaranteed_constants:::::Tguaranteed_constants|compilation_status::7 program::7:num_computations may_modify_variables::10:num_computations||stateful
-TPUCompileSucceededAssert|compilation_status::7|||stateful
 TPUCopyWithDynamicShape|tensors:::::T unpadded_sizes::3:N|tpu_tensors:::::T||stateful
 TPUDummyInput||output:dtype|shape|stateful
 TPUEmbeddingActivations|embedding_variable::1 sliced_activations::1|output::1
-TPUExecute|args:::::Targs key::7|results:::::Tresults||stateful
-TPUExecuteAndUpdateVariables|args:::::Targs key::7|results:::::Tresults||stateful
 TPUOrdinalSelector||device_ordinals::3||stateful
 TPUPartitionedCall|args:::::Tin device_ordinal::3|output:::::Tout
 TPUPartitionedInput|inputs:T::N|output:T
@@ -1485,8 +1287,6 @@ TPUPartitionedOutputV2|inputs:T|output:T::num_splits
 TPUReplicateMetadata
 TPUReplicatedInput|inputs:T::N|output:T
 TPUReplicatedOutput|input:T|outputs:T::num_replicas
-TPUReshardVariables|vars::20:N new_format_key::7 format_state_var::20|||stateful
-TPURoundRobin||device_ordinal::3||stateful
 TakeDataset|input_dataset::21 count::9|handle::21|output_shapes
 TakeManySparseFromTensorsMap|sparse_handles::9|sparse_indices::9 sparse_values:dtype sparse_shape::9||stateful
 TakeWhileDataset|input_dataset::21 other_arguments:::::Targuments|handle::21|output_shapes
@@ -1562,8 +1362,6 @@ TensorSliceDataset|components:::::Toutput_types|handle::21|output_shapes|statefu
 TensorStridedSliceUpdate|input:T begin:Index end:Index strides:Index value:T|output:T
 TensorSummary|tensor:T|summary::7
 TensorSummaryV2|tag::7 tensor:T serialized_summary_metadata::7|summary::7
-TestAttr||out:T||stateful
-TestStringOutput|input::1|output1::1 output2::7
 TextLineDataset|filenames::7 compression_type::7 buffer_size::9|handle::21||stateful
 TextLineReader||reader_handle::7||stateful
 TextLineReaderV2||reader_handle::20||stateful
@@ -1575,26 +1373,13 @@ TileGrad|input:T multiples::3|output:T
 Timestamp||ts::2||stateful
 ToBool|input:T|output::10
 TopK|input:T|values:T indices::3
-TopKUnique|input::1|topk::1 topk_indices::3
 TopKV2|input:T k:Tk:3|values:T indices:index_type:3
-TopKWithUnique|input::1|topk::1 topk_indices::3
 Transpose|x:T perm:Tperm:3|y:T
 TridiagonalMatMul|superdiag:T maindiag:T subdiag:T rhs:T|output:T
 TridiagonalSolve|diagonals:T rhs:T|output:T
 TruncateDiv|x:T y:T|z:T
 TruncateMod|x:T y:T|z:T
 TruncatedNormal|shape:T|output:dtype||stateful
-TwoFloatInputs|a::1 b::1
-TwoFloatInputsFloatOutput|a::1 b::1|c::1
-TwoFloatInputsIntOutput|a::1 b::1|c::3
-TwoFloatOutputs||a::1 b::1
-TwoIntInputs|a::3 b::3
-TwoIntOutputs||a::3 b::3
-TwoRefsIn|a:T b:T|||stateful
-TypeList|a:::::T
-TypeListRestrict|a:::::T
-TypeListTwice|a:::::T b:::::T
-Unary|a:T|b:T
 Unbatch|batched_tensor:T batch_index::9 id::9|unbatched_tensor:T
 UnbatchDataset|input_dataset::21|handle::21|output_shapes
 UnbatchGrad|original_input:T batch_index::9 grad:T id::9|batched_grad:T
@@ -1628,7 +1413,6 @@ UnsortedSegmentProd|data:T segment_ids:Tindices num_segments:Tnumsegments:3|outp
 UnsortedSegmentSum|data:T segment_ids:Tindices num_segments:Tnumsegments:3|output:T
 Unstage||values:::::dtypes||stateful
 UnwrapDatasetVariant|input_handle::21|output_handle::21
-UpdateTaskIdAndGlobalCoreArray|tpu_task_id_to_shard_id::3:task_count|||stateful
 UpperBound|sorted_inputs:T values:T|output:out_type:3
 VarHandleOp||resource::20|shape|stateful
 VarIsInitializedOp|resource::20|is_initialized::10||stateful
@@ -1653,54 +1437,7 @@ WriteRawProtoSummary|writer::20 step::9 tensor::7|||stateful
 WriteScalarSummary|writer::20 step::9 tag::7 value:T|||stateful
 WriteSummary|writer::20 step::9 tensor:T tag::7 summary_metadata::7|||stateful
 Xdivy|x:T y:T|z:T
-XlaAllReduce|input:T group_assignment::3|output:T
-XlaBroadcastHelper|lhs:T rhs:T broadcast_dims:Tindices|lhs_output:T rhs_output:T
-XlaCallModule|args:::::Tin|output:::::Tout|Sout|stateful
-XlaClusterOutput|input:T|outputs:T
 XlaConcatND|inputs:T::N|output:T
-XlaConv|lhs:T rhs:T window_strides:Tindices padding:Tindices lhs_dilation:Tindices rhs_dilation:Tindices feature_group_count:Tindices|output:T
-XlaConvV2|lhs:LhsT rhs:RhsT window_strides:Tindices padding:Tindices lhs_dilation:Tindices rhs_dilation:Tindices feature_group_count:Tindices|output:preferred_element_type
-XlaCustomCall|args:::::T|output:dtype|shape
-XlaCustomCallV2|operands:::::operand_dtypes|results:::::result_dtypes|result_shapes
-XlaDequantize|input::22|output::14||stateful
-XlaDot|lhs:T rhs:T|output:T
-XlaDotV2|lhs:LhsT rhs:RhsT|output:preferred_element_type
-XlaDynamicSlice|input:T start_indices:Tindices size_indices:Tindices|output:T
-XlaDynamicUpdateSlice|input:T update:T indices:Tindices|output:T
-XlaEinsum|a:T b:T|product:T
-XlaGather|operand:T start_indices:Tindices slice_sizes:Tindices|output:T
-XlaHostCompute|inputs:::::Tinputs|outputs:::::Toutputs|shapes|stateful
-XlaIf|cond:Tcond inputs:::::Tin|output:::::Tout||stateful
-XlaKeyValueSort|keys:K values:V|sorted_keys:K sorted_values:V
-XlaLaunch|constants:::::Tconstants args:::::Targs resources::20:Nresources|results:::::Tresults||stateful
-XlaLaunchV2|args:::::Targs|results:::::Tresults
-XlaOptimizationBarrier|input:::::T|output:::::T
-XlaPad|input:T padding_value:T padding_low:Tindices padding_high:Tindices padding_interior:Tindices|output:T
-XlaRecv||tensor:dtype|shape|stateful
-XlaRecvFromHost||output:Toutput|shape|stateful
-XlaRecvTPUEmbeddingActivations|deduplication_data::21|outputs::1:num_tables||stateful
-XlaRecvTPUEmbeddingActivationsV2|deduplication_data::21|outputs::1:num_tables||stateful
-XlaRecvTPUEmbeddingDeduplicationData||output::21||stateful
-XlaRecvTPUEmbeddingDeduplicationDataV2||output::21||stateful
-XlaReduce|input:T init_value:T|output:T
-XlaReducePrecision|operand:T|output:T
-XlaReduceScatter|input:T group_assignment::3 scatter_dimension::3|output:T
-XlaReduceWindow|input:T init_value:T window_dimensions:Tindices window_strides:Tindices base_dilations:Tindices window_dilations:Tindices padding:Tindices|output:T
-XlaRemoveDynamicDimensionSize|input:T dim_index::3|output:T
-XlaReplicaId||id::3
-XlaRngBitGenerator|algorithm::3 initial_state::23 shape:Tshape:3|output_key::23 output:dtype:23
-XlaScatter|operand:T scatter_indices:Tindices updates:T|output:T
-XlaSelectAndScatter|operand:T window_dimensions:Tindices window_strides:Tindices padding:Tindices source:T init_value:T|output:T
-XlaSelfAdjointEig|a:T|w:T v:T
-XlaSend|tensor:T|||stateful
-XlaSendTPUEmbeddingGradients|gradients::1:NumTables learning_rates::1:NumLearningRateTags deduplication_data::21|||stateful
-XlaSendTPUEmbeddingGradientsV2|gradients::1:NumTables learning_rates::1:NumLearningRateTags deduplication_data::21|||stateful
-XlaSendToHost|input:Tinput|||stateful
-XlaSetBound|input::3 bound::3|output::3
-XlaSetDynamicDimensionSize|input:T dim_index::3 size::3|output:T
-XlaSharding|input:T|output:T
-XlaSort|input:T|output:T
-XlaSparseActivationsUnstack|stacked_activations:input_dtype|unstacked_activations:dtype::num_tables
 XlaSparseCoreAdagrad|indices::3 gradient::1 learning_rate::1 accumulator::1 embedding_table::1|updated_embedding_table::1 updated_accumulator::1||stateful
 XlaSparseCoreAdagradMomentum|indices::3 gradient::1 learning_rate::1 beta_1::1 epsilon::1 accumulator::1 momentum::1 embedding_table::1|updated_embedding_table::1 updated_accumulator::1 updated_momentum::1||stateful
 XlaSparseCoreAdam|embedding_table::1 indices::3 gradient::1 learning_rate::1 momentum::1 velocity::1 beta_1::1 beta_2::1 epsilon::1|updated_embedding_table::1 updated_velocity::1 updated_momentum::1||stateful
@@ -1729,15 +1466,7 @@ XlaSparseDenseMatmulPositionalWeightedGradWithAdagradAndCsrInput|row_pointers::3
 XlaSparseDenseMatmulPositionalWeightedWithCsrInput|row_pointers::3 sorted_sample_ids::3 sorted_token_ids::3 sorted_pos_ids::3 embedding_table::1 weights::1|activations::1 preserved_received_unique_vectors::1
 XlaSparseDenseMatmulWithCsrInput|row_pointers::3 sorted_sample_ids::3 sorted_token_ids::3 sorted_gains::1 embedding_table:T:1 num_minibatches_per_physical_sparse_core::3|activations:T:1
 XlaSparseDenseMatmulWithStaticBufferSize|row_pointers::3 sorted_sample_ids::3 sorted_token_ids::3 sorted_gains::1 embedding_table::1 num_minibatches_per_physical_sparse_core::3|activations::1
-XlaSparseGradientsStack|unstacked_gradients:input_dtype::num_tables|stacked_gradients:dtype
 XlaSplitND|input:T|outputs:T::N
-XlaSpmdFullToShardShape|input:T|output:T
-XlaSpmdShardToFullShape|input:T|output:T|full_shape
-XlaSvd|a:T|s:T u:T v:T
-XlaVariadicReduce|input:T::N init_value:T::N|output:T::N
-XlaVariadicReduceV2|inputs:::::T init_values:::::T|outputs:::::T
-XlaVariadicSort|inputs:::::T dimension::3|outputs:::::T
-XlaWhile|input:::::T|output:::::T||stateful
 Xlog1py|x:T y:T|z:T
 Xlogy|x:T y:T|z:T
 ZerosLike|x:T|y:T
