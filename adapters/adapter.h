@@ -7,6 +7,7 @@
 namespace rw {
 
 class Adapter;
+class Driver;
 
 // What an adapter remembers of a file besides its graph. The origins of nodes and values point into it.
 struct Provenance {
@@ -15,6 +16,8 @@ struct Provenance {
   virtual std::vector<std::pair<std::string, std::string>> details() const = 0;
   // The other files that the model is read from.
   virtual std::vector<std::filesystem::path> companions() const { return {}; }
+  // Where a model is a whole folder, that one.
+  virtual std::filesystem::path folder() const { return {}; }
 };
 
 struct Model {
@@ -22,6 +25,7 @@ struct Model {
   const Adapter* adapter = nullptr;
   std::unique_ptr<Provenance> provenance;
   Graph graph;
+  std::filesystem::path weights;               // where the user says that they are
   std::vector<std::unique_ptr<Model>> joined;  // the graph has views of these too
 };
 
@@ -43,6 +47,8 @@ class Adapter {
   virtual void read(Model& model) const = 0;
   // Gets ready for the nodes of `other` to be copied into `model`. Adds a note for what cannot come along.
   virtual OriginShifts take_in(Model& model, Model& other, std::vector<std::string>& notes) const = 0;
+  // The part of a pass that needs knowledge of the format. False if it has none of that name.
+  virtual bool run_pass(std::string_view /*name*/, Model& /*model*/, Driver& /*driver*/) const { return false; }
   // Writes a changed model. Adds a note for anything that the change made false, and that was therefore dropped.
   virtual void write(const Model& model, OutputFiles& out, std::vector<std::string>& notes) const = 0;
   // Writes one that has not changed.
@@ -50,6 +56,14 @@ class Adapter {
     out.main().copy(*model.file, model.file->bytes());
   }
 };
+
+// For `take_in`: gives the shift of the origins that `more` had.
+template <class T>
+Origin append(std::vector<T>& list, const std::vector<T>& more) {
+  const auto shift = static_cast<Origin>(list.size());
+  list.insert(list.end(), more.begin(), more.end());
+  return shift;
+}
 
 // Throws FormatError, listing the nodes whose ops the format lacks.
 void refuse_foreign_ops(const Graph& graph, std::string_view format, absl::FunctionRef<bool(NodeId)> is_foreign);

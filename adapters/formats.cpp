@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "adapters/onnx/onnx.h"
+#include "adapters/tf/tf.h"
 #include "adapters/tflite/tflite.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
@@ -25,7 +26,7 @@ struct Format {
 constexpr auto kFormats = std::to_array<Format>({
     {"tflite", "TFLite", ".tflite .lite ", tflite::adapter},
     {"onnx", "ONNX", ".onnx ", onnx::adapter},
-    {"tf", "TensorFlow", ".pb .pbtxt .meta ", nullptr},
+    {"tf", "TensorFlow", ".pb .pbtxt .meta ", tf::adapter},
     {"mxnet", "MXNet", ".json .params ", nullptr},
     {"darknet", "Darknet", ".cfg .weights ", nullptr},
     {"kaldi", "Kaldi", ".raw .mdl .nnet ", nullptr},
@@ -81,10 +82,32 @@ Model read(const Format& format, std::unique_ptr<const InputFile> file) {
   return model;
 }
 
+// A SavedModel goes by its folder.
+std::filesystem::path file_in(const std::filesystem::path& path) {
+  std::error_code ignored;
+  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+    if (is_regular_file(path / name, ignored)) return path / name;
+  }
+  return path;
+}
+
 }  // namespace
 
+std::filesystem::path output_file(const Model& model, const std::filesystem::path& asked) {
+  std::error_code ignored;
+  const bool is_folder = is_directory(asked, ignored);
+  if (std::filesystem::path folder = model.provenance->folder(); !folder.empty()) {
+    if (!is_folder && (format_named_by(asked) != nullptr || is_other(asked, ignored))) return asked;
+    if (folder.filename() == "." || folder.filename() == "..") folder = real_path(folder);
+    return (asked.empty() ? folder += ".rewritten" : asked) / model.file->path().filename();
+  }
+  std::filesystem::path beside = model.file->path();
+  beside.replace_extension(".rewritten" + beside.extension().string());
+  return asked.empty() ? beside : is_folder ? asked / beside.filename() : asked;
+}
+
 Model load_model(const std::filesystem::path& path) {
-  auto file = std::make_unique<const InputFile>(path);
+  auto file = std::make_unique<const InputFile>(file_in(path));
   const auto* format = std::ranges::find_if(
       kFormats, [&](const Format& f) { return f.adapter != nullptr && f.adapter().recognises(file->bytes()); });
   if (format == kFormats.end()) reject(*file);

@@ -10,6 +10,10 @@ namespace rw {
 // The contents say what a file is, not its name.
 Model load_model(const std::filesystem::path& path);
 
+// `model.tflite` gives `model.rewritten.tflite`, beside it or in the folder that is asked for. A model that is a
+// folder gives a folder, unless a file of some format is asked for.
+std::filesystem::path output_file(const Model& model, const std::filesystem::path& asked);
+
 // For `run join`. The model and the notes must outlive it.
 ModelLoader loader_for(Model& model, std::vector<std::string>& notes);
 

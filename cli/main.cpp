@@ -66,6 +66,8 @@ ExitStatus run(int argc, char** argv) {
   add_repeated(app, "--keep", rewriting.kept, "NAME", "This value must survive under its name, as an output does");
   add_repeated(app, "--shape", rewriting.shapes, "NAME=1,3,...",
                "Gives an input this shape first; a word frees a dimension");
+  app.add_option("--weights", rewriting.verifying.weights, "The checkpoint, where it does not lie beside the model")
+      ->type_name("FILE");
   add_verify_flag(app, rewriting.verifies, rewriting.verifying,
                   "Runs the model before and after; writes nothing if they differ");
   add_output_options(app, rewriting);

@@ -30,14 +30,24 @@ class Stopwatch {
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
 };
 
-// `model.tflite` gives `model.rewritten.tflite`, beside it or in the folder that `-o` names.
-fs::path output_path(const RewriteOptions& options) {
-  fs::path beside = options.model;
-  beside.replace_extension(".rewritten" + beside.extension().string());
-  std::error_code ignored;
-  if (options.output.empty()) return beside;
-  return fs::is_directory(options.output, ignored) ? options.output / beside.filename() : fs::path(options.output);
-}
+// Made if it is not there, and taken away again if nothing comes to lie in it.
+class NewFolder {
+ public:
+  explicit NewFolder(fs::path path) : path_(std::move(path)) {
+    std::error_code ignored;
+    if (!create_directory(path_, ignored)) path_.clear();
+  }
+  NewFolder(const NewFolder&) = delete;
+  ~NewFolder() {
+    std::error_code ignored;
+    const auto is_file = [&](const fs::directory_entry& entry) { return !entry.is_directory(ignored); };
+    if (!path_.empty() && std::ranges::none_of(fs::recursive_directory_iterator(path_, ignored), is_file))
+      remove_all(path_, ignored);
+  }
+
+ private:
+  fs::path path_;
+};
 
 bool is_same_file(const fs::path& a, const fs::path& b) {
   std::error_code ignored;
@@ -130,23 +140,27 @@ std::map<std::string, std::string> parse_settings(std::span<const std::string> s
 }
 
 ExitStatus rewrite(const RewriteOptions& options) {
-  const fs::path output = output_path(options);
   Stopwatch stopwatch;
   Seconds seconds;
 
   Model model = load_model(options.model);
+  model.weights = options.verifying.weights;
   seconds.load = stopwatch.lap();
+  const fs::path output = output_file(model, options.output);
 
   refuse_to_overwrite(options, output, model);
   const Rules rules(model.graph.dialect(), sources_of(options), standard_library(),
                     {parse_settings(options.settings), options.skipped});
   seconds.compile = stopwatch.lap();
   std::vector<std::string> notes;
-  const Report report = rules.apply(model.graph, {.kept_values = options.kept,
-                                                  .explains = !options.quiet,
-                                                  .load_other = loader_for(model, notes),
-                                                  .names_authors = options.verifies,
-                                                  .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
+  const Report report = rules.apply(
+      model.graph, {.kept_values = options.kept,
+                    .explains = !options.quiet,
+                    .load_other = loader_for(model, notes),
+                    .adapter_pass = [&](std::string_view name,
+                                        Driver& driver) { return model.adapter->run_pass(name, model, driver); },
+                    .names_authors = options.verifies,
+                    .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
   for (const std::unique_ptr<Model>& other : model.joined) refuse_to_overwrite(options, output, *other);
   if (!options.quiet && options.lists_rules) write(stdout, rule_lines(report));
@@ -154,6 +168,7 @@ ExitStatus rewrite(const RewriteOptions& options) {
   stopwatch.lap();
 
   // A dry run writes too, into nothing, since writing can fail.
+  const NewFolder folder(options.dry_run || model.provenance->folder().empty() ? "" : output.parent_path());
   OutputFiles files(output, options.dry_run);
   std::optional<OutputFile> report_file;
   if (!options.report.empty()) report_file.emplace(options.report);

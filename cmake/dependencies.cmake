@@ -25,13 +25,19 @@ if(NOT FLATBUFFERS_INCLUDE_DIR OR NOT FLATBUFFERS_LIBRARY)
   list(APPEND rw_missing libflatbuffers-dev)
 endif()
 
-# Only protobuf's wire reader is used, and linking it in saves loading the library at each start.
+find_path(SNAPPY_INCLUDE_DIR snappy.h)
+find_library(SNAPPY_LIBRARY NAMES libsnappy.a snappy)
+if(NOT SNAPPY_INCLUDE_DIR OR NOT SNAPPY_LIBRARY)
+  list(APPEND rw_missing libsnappy-dev)
+endif()
+
+# Linking protobuf in saves loading the library at each start.
 find_package(protobuf CONFIG QUIET)
 if(NOT protobuf_FOUND)
   set(Protobuf_USE_STATIC_LIBS ON)
   find_package(Protobuf QUIET)
 endif()
-if(NOT TARGET protobuf::libprotobuf-lite)
+if(NOT TARGET protobuf::libprotobuf)
   list(APPEND rw_missing libprotobuf-dev)
 endif()
 

@@ -43,8 +43,9 @@ install() {
 
 install_build_tools() {
   install "g++ cmake ninja-build tao-pegtl-dev libflatbuffers-dev libcli11-dev libfmt-dev libabsl-dev libeigen3-dev
-           libprotobuf-dev libre2-dev nlohmann-json3-dev" \
-          "cxx-compiler cmake ninja cpp-pegtl flatbuffers cli11 fmt libabseil eigen libprotobuf re2 nlohmann_json"
+           libprotobuf-dev libre2-dev libsnappy-dev nlohmann-json3-dev" \
+          "cxx-compiler cmake ninja cpp-pegtl flatbuffers cli11 fmt libabseil eigen libprotobuf re2 snappy
+           nlohmann_json"
 }
 
 # Makes .venv from requirements.txt; given a suffix, .venv-SUFFIX from requirements-SUFFIX.txt.

@@ -30,13 +30,6 @@ void require_same_functions(const Source& source, const Graph& graph, const Sour
   }
 }
 
-template <class T>
-Origin append(std::vector<T>& list, const std::vector<T>& more) {
-  const auto shift = static_cast<Origin>(list.size());
-  list.insert(list.end(), more.begin(), more.end());
-  return shift;
-}
-
 }  // namespace
 
 OriginShifts take_in(Source& source, const Graph& graph, const Source& other, const Graph& other_graph,

@@ -30,13 +30,11 @@ class OnnxAdapter final : public Adapter {
 
   std::string blank() const override {
     const Message opset = Message().bytes(OpsetFields::kDomain, "").integer(OpsetFields::kVersion, 1);
-    std::string bytes;
-    Message()
+    return Message()
         .integer(ModelFields::kIrVersion, kFirstIrWithDefaults)
         .message(ModelFields::kGraph, Message().bytes(GraphFields::kName, "main"))
         .message(ModelFields::kOpsetImport, opset)
-        .write([&](std::string_view piece) { bytes += piece; });
-    return bytes;
+        .str();
   }
 
   void read(Model& model) const override {

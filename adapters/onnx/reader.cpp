@@ -52,14 +52,6 @@ struct ParsedNode {
   std::string_view overload;
 };
 
-Parts all_of(std::string_view message, uint32_t number) {
-  Parts parts;
-  for (const Field& field : Fields(message)) {
-    if (field.number == number) parts.push_back(field.bytes());
-  }
-  return parts;
-}
-
 class Reader {
  public:
   Reader(Source& source, Graph& graph)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "adapters/companions.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
 
@@ -12,11 +13,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool lies_in(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = path.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
-
 fs::path folder_of(const fs::path& path) { return real_path(fs::absolute(path).parent_path()); }
 
 }  // namespace
@@ -24,11 +20,9 @@ fs::path folder_of(const fs::path& path) { return real_path(fs::absolute(path).p
 const InputFile* SideFiles::open(std::string_view location) {
   if (const auto known = files_.find(location); known != files_.end()) return known->second.get();
   const fs::path path = path_of(location);
-  // A download cache links both the model and its weights into one store.
-  const bool is_inside =
-      !location.empty() && location.find('\0') == std::string_view::npos && fs::path(location).is_relative() &&
-      lies_in(fs::path(location).lexically_normal(), "") &&
-      (lies_in(real_path(path), folder_of(model_)) || real_path(path).parent_path() == real_path(model_).parent_path());
+  const bool is_inside = !location.empty() && location.find('\0') == std::string_view::npos &&
+                         fs::path(location).is_relative() && lies_in(fs::path(location).lexically_normal(), "") &&
+                         belongs_to(path, model_);
   if (!is_inside) {
     throw Undefined(fmt::format("its data is in {}, which lies outside the model's folder", quote(location)));
   }

@@ -8,6 +8,7 @@
 
 namespace rw::onnx {
 
+using protobuf::all_of;
 using protobuf::bytes_of;
 using protobuf::Field;
 using protobuf::Fields;

@@ -83,6 +83,22 @@ void Fields::advance() {
   field_.whole = message_.substr(start, position + size - start);
 }
 
+int64_t integer_of(std::string_view message, uint32_t number) {
+  int64_t found = 0;
+  for (const Field& field : Fields(message)) {
+    if (field.number == number) found = field.integer();
+  }
+  return found;
+}
+
+std::vector<std::string_view> all_of(std::string_view message, uint32_t number) {
+  std::vector<std::string_view> parts;
+  for (const Field& field : Fields(message)) {
+    if (field.number == number) parts.push_back(field.bytes());
+  }
+  return parts;
+}
+
 std::string_view bytes_of(std::string_view message, uint32_t number) {
   std::string_view found;
   for (const Field& field : Fields(message)) {
@@ -155,6 +171,12 @@ Message& Message::copy(std::string_view message, std::initializer_list<uint32_t>
     if (std::ranges::find(except, field.number) == except.end()) raw(field.whole);
   }
   return *this;
+}
+
+std::string Message::str() const {
+  std::string bytes;
+  write([&](std::string_view piece) { bytes += piece; });
+  return bytes;
 }
 
 void Message::write(const std::function<void(std::string_view)>& write) const {

@@ -66,6 +66,9 @@ class Fields {
 
 // The last such field's payload, or nothing.
 std::string_view bytes_of(std::string_view message, uint32_t number);
+// Likewise, or 0.
+int64_t integer_of(std::string_view message, uint32_t number);
+std::vector<std::string_view> all_of(std::string_view message, uint32_t number);
 
 // A message in the making. It holds its structure, and only refers to its bulk.
 class Message {
@@ -83,6 +86,7 @@ class Message {
 
   uint64_t size() const { return structure_.size() + bulk_size_; }
   void write(const std::function<void(std::string_view)>& write) const;
+  std::string str() const;
 
  private:
   void varint(uint64_t value);

@@ -1,0 +1,19 @@
+// Which files a model may bring along.
+#pragma once
+
+#include "engine/io/input_file.h"
+
+namespace rw {
+
+inline bool lies_in(const std::filesystem::path& path, const std::filesystem::path& folder) {
+  const std::filesystem::path relative = path.lexically_relative(folder);
+  return !relative.empty() && *relative.begin() != "..";
+}
+
+// It must lie in the model's folder. But a download cache links both the model and its weights into one store.
+inline bool belongs_to(const std::filesystem::path& path, const std::filesystem::path& model) {
+  return lies_in(real_path(path), real_path(absolute(model).parent_path())) ||
+         real_path(path).parent_path() == real_path(model).parent_path();
+}
+
+}  // namespace rw

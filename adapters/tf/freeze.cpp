@@ -1,0 +1,188 @@
+// `run freeze`: keeps what inference needs, and gives its variables their values from a checkpoint.
+
+#include "engine/passes/freeze.h"
+
+#include <fmt/format.h>
+
+#include "adapters/tf/source.h"
+#include "dsl/error.h"
+#include "dsl/text.h"
+#include "engine/passes/surgery.h"
+#include "engine/text/notation.h"
+
+namespace rw::tf {
+namespace {
+
+using Role = Node::Role;
+
+class Freezer {
+ public:
+  Freezer(Source& source, Driver& driver)
+      : source_(source), driver_(driver), graph_(driver.evaluator().graph), needed_(graph_, {}), loading_(graph_, {}) {}
+
+  void run(const std::filesystem::path& weights) {
+    std::vector<NodeId> variables;
+    for (const NodeId node : graph_.nodes(kMain)) {
+      if (is_variable(graph_, node)) variables.push_back(node);
+    }
+    if (variables.empty()) return;
+    find_keys(variables);
+    keep_inference();
+    std::erase_if(variables, [&](NodeId node) { return graph_[node].erased; });
+    Handles handles(driver_.evaluator());
+    for (const NodeId node : variables) {
+      const ValueId variable = graph_[node].results.first;
+      const Handles::Reach reach = handles.reach_of(variable);
+      if (reach.writers.empty()) {
+        handles.store(driver_, variable, reach, value_of(node, weights));
+      } else if (!loading_.contains(node)) {
+        throw Error(fmt::format("the variable {} cannot be frozen, since the outputs need {}, which may change it",
+                                quote(graph_[variable].name), describe(graph_, reach.writers[0])),
+                    "cut that away first, or fix the flag that selects training and run std/optimize");
+      }
+    }
+    source_.is_frozen = true;
+    driver_.count_change();
+  }
+
+ private:
+  // The restoring ops tell under which key a variable is saved.
+  void find_keys(std::span<const NodeId> variables) {
+    Handles handles(driver_.evaluator());
+    for (const NodeId node : variables) {
+      for (const NodeId writer : handles.reach_of(graph_[node].results.first).writers) {
+        writers_.insert(writer);
+        ValueId value = graph_[writer].operands.size() == 2 ? graph_.operand(writer, 1) : ValueId::None;
+        const auto made_by = [&](std::string_view op) {
+          return value != ValueId::None && graph_[value].producer != NodeId::None &&
+                 graph_.op_name(graph_[value].producer) == op;
+        };
+        while (made_by("Identity")) value = graph_.operand(graph_[value].producer, 0);
+        if (!made_by("RestoreV2")) continue;
+        const NodeId restore = graph_[value].producer;
+        const ValueId list = driver_.evaluator().stored_constant(graph_.operand(restore, 1));
+        const std::vector<std::string> keys =
+            list == ValueId::None ? std::vector<std::string>() : strings_in(graph_.constant(list));
+        const size_t place = index_of(value) - index_of(graph_[restore].results.first);
+        if (place < keys.size()) keys_[node].push_back(keys[place]);
+      }
+      if (const Datum* name = find_attribute(graph_.attributes(node), "shared_name"))
+        keys_[node].emplace_back(name->text());
+      keys_[node].emplace_back(graph_.node_name(node));
+    }
+  }
+
+  Tensor value_of(NodeId variable, const std::filesystem::path& weights) {
+    const std::filesystem::path path = weights.empty() ? checkpoint_of(source_) : weights;
+    if (path.empty())
+      throw Error("a GraphDef holds no values of its variables", "name their checkpoint with --weights");
+    if (!source_.checkpoint) source_.checkpoint.emplace(path);
+    Checkpoint& checkpoint = *source_.checkpoint;
+    const std::string name = quote(graph_.node_name(variable));
+    const auto key = std::ranges::find_if(keys_[variable], [&](const std::string& k) { return checkpoint.has(k); });
+    if (key == keys_[variable].end())
+      throw Error(fmt::format("the checkpoint {} has no value for {}", printable(checkpoint.prefix().string()), name));
+    const Tensor tensor = checkpoint.read(*key);
+    const std::string_view node = source_.values[graph_[graph_[variable].results.first].origin].node;
+    const DType dtype = dtype_of(integer_of(lookup(node, NodeFields::kAttr, "dtype"), AttributeFields::kType));
+    Type stated = read_shape(bytes_of(lookup(node, NodeFields::kAttr, "shape"), AttributeFields::kShape), dtype);
+    stated.ranked = !stated.shape.empty();  // old graphs state no shape in the same way as a scalar's
+    if (!merged(stated, Type::of(tensor))) {
+      throw Error(fmt::format("the variable {} is {}, but the checkpoint has {}", name,
+                              notation(graph_, graph_.interner.type(stated)),
+                              notation(graph_, graph_.interner.type(Type::of(tensor)))));
+    }
+    return tensor;
+  }
+
+  // Without signatures, they are what does not follow from a gradient, and what only training reads.
+  std::vector<ValueId> choose_outputs() {
+    absl::flat_hash_set<NodeId> training;
+    absl::flat_hash_set<NodeId> fed;
+    const bool is_stated = !references_in(source_).outputs.empty();
+    for (const NodeId node : graph_.nodes(kMain)) {
+      const bool is_users = graph_[node].role != Role::Compute && graph_[node].origin == kNoOrigin;
+      bool trains = graph_[node].role == Role::Compute && is_gradient(graph_.node_name(node));
+      bool is_fed = graph_[node].role == Role::Input;
+      graph_.for_each_predecessor(node, [&](NodeId earlier) {
+        trains = trains || training.contains(earlier);
+        is_fed = is_fed || fed.contains(earlier);
+      });
+      if (trains) training.insert(node);
+      if (is_fed) fed.insert(node);
+      if (is_users || (graph_[node].role == Role::Output && (is_stated || !trains))) needed_.add(node);
+    }
+    std::vector<ValueId> exposed;
+    for (NodeId node = is_stated ? NodeId::None : graph_[kMain].last; node != NodeId::None;
+         node = graph_[node].previous) {
+      if (!fed.contains(node) || training.contains(node) || needed_.contains(node) ||
+          graph_[node].role != Role::Compute)
+        continue;
+      if (graph_[node].results.empty() || writers_.contains(node)) continue;
+      bool is_trained_on = false;
+      for (const UseId use : graph_.uses(graph_[node].results.first))
+        is_trained_on = is_trained_on || training.contains(graph_[use].user);
+      if (!is_trained_on) continue;
+      needed_.add(node);
+      exposed.push_back(graph_[node].results.first);
+    }
+    return exposed;
+  }
+
+  // An initializer stays if it fills a table, or sets a variable that the outputs read.
+  void keep_initializers() {
+    const References references = references_in(source_);
+    for (const NodeId root : graph_.loaders) {
+      const auto names_it = [&](std::string_view name) { return TensorName(name).node == graph_.node_name(root); };
+      if (graph_[root].erased || std::ranges::none_of(references.initializers, names_it)) continue;
+      Region region(graph_, {});
+      region.add(root);
+      bool matters = false;
+      for (const NodeId node : graph_.nodes(kMain)) {
+        if (!region.contains(node)) continue;
+        matters =
+            matters || (is_variable(graph_, node) ? needed_.contains(node)
+                                                  : !writers_.contains(node) && graph_[node].role == Role::Compute &&
+                                                        driver_.effect_of(node) == Effect::Writes);
+      }
+      if (matters) loading_.add(root);
+    }
+  }
+
+  void keep_inference() {
+    const std::vector<ValueId> exposed = choose_outputs();
+    keep_initializers();
+    std::vector<ValueId> released;
+    for (NodeId node = graph_[kMain].last; node != NodeId::None;) {
+      const NodeId previous = graph_[node].previous;
+      const bool is_input = graph_[node].role == Role::Input;
+      const bool holds_an_asset = graph_[node].role == Role::Keep && loading_.reads(graph_.boundary_value(node));
+      const bool stays = needed_.contains(node) || loading_.contains(node) || holds_an_asset ||
+                         (is_input && needed_.reads(graph_.boundary_value(node))) ||
+                         (graph_[node].role == Role::Keep && needed_.reads(graph_.boundary_value(node)) &&
+                          graph_[graph_.boundary_value(node)].producer != NodeId::None &&
+                          graph_.op_name(graph_[graph_.boundary_value(node)].producer).starts_with(kFedPrefix));
+      if (!stays) graph_.erase_node(node, released);
+      node = previous;
+    }
+    for (const ValueId value : exposed) graph_.add_boundary(Role::Output, kMain, value);
+    driver_.erase_if_unused(released, /*counts=*/false);
+    graph_.erase_uncalled_functions();
+  }
+
+  Source& source_;
+  Driver& driver_;
+  Graph& graph_;
+  Region needed_;
+  Region loading_;
+  absl::flat_hash_set<NodeId> writers_;
+  std::map<NodeId, std::vector<std::string>> keys_;  // the likeliest first
+};
+
+}  // namespace
+
+void freeze_variables(Source& source, Driver& driver, const std::filesystem::path& weights) {
+  Freezer(source, driver).run(weights);
+}
+
+}  // namespace rw::tf
