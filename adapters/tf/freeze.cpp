@@ -15,6 +15,8 @@ namespace {
 
 using Role = Node::Role;
 
+constexpr std::string_view kStartCheck = "/has_started";
+
 class Freezer {
  public:
   Freezer(Source& source, Driver& driver)
@@ -28,6 +30,7 @@ class Freezer {
     if (variables.empty()) return;
     find_keys(variables);
     keep_inference();
+    std::vector<ValueId> changing;
     std::erase_if(variables, [&](NodeId node) { return graph_[node].erased; });
     Handles handles(driver_.evaluator());
     for (const NodeId node : variables) {
@@ -35,17 +38,57 @@ class Freezer {
       const Handles::Reach reach = handles.reach_of(variable);
       if (reach.writers.empty()) {
         handles.store(driver_, variable, reach, value_of(node, weights));
-      } else if (!loading_.contains(node)) {
-        throw Error(fmt::format("the variable {} cannot be frozen, since the outputs need {}, which may change it",
-                                quote(graph_[variable].name), describe(graph_, reach.writers[0])),
-                    "cut that away first, or fix the flag that selects training and run std/optimize");
+      } else if (!loading_.contains(node) && !starts_itself(variable)) {
+        start_with(node, value_of(node, weights));
+        changing.push_back(variable);
       }
+    }
+    if (!changing.empty()) {
+      driver_.notes.push_back(fmt::format("the outputs change these variables, which stay and start with their saved values: {}", quoted_names(graph_, changing)));
     }
     source_.is_frozen = true;
     driver_.count_change();
   }
 
  private:
+  bool starts_itself(ValueId variable) const {
+    for (const UseId use : graph_.uses(variable)) {
+      if (graph_.node_name(graph_[use].user).ends_with(kStartCheck)) return true;
+    }
+    return false;
+  }
+
+  // The first run that needs the variable gives it its value, so the graph needs no checkpoint and no initializer.
+  void start_with(NodeId variable, const Tensor& start) {
+    const ValueId old = graph_[variable].results.first;
+    const Type* type = graph_[old].type;
+    const bool is_handle = type->dtype == DType::Resource;
+    const NodeId next = graph_[variable].next;
+    const auto first_new = static_cast<NodeId>(graph_.node_ids().size());
+    const auto named = [&](std::string_view ending) { return graph_.interner.text(fmt::format("{}{}", graph_[old].name, ending)); };
+    const auto add = [&](std::string_view op, std::string_view ending, std::vector<ValueId> operands, const std::vector<const Type*>& types) {
+      const IdRange<ValueId> results{static_cast<ValueId>(graph_.value_ids().size()), static_cast<uint32_t>(types.size())};
+      for (const Type* result : types) graph_.add_value(kMain, result, named(ending));
+      const NodeId node = graph_.add_node({.op = graph_.interner.op(op), .results = results, .scope = kMain}, operands, next);
+      if (types.empty()) graph_.set_node_name(node, named(ending));
+      return node;
+    };
+    const auto result = [&](NodeId node, size_t port = 0) { return graph_[node].results[port]; };
+    const auto scalar = [&](DType dtype) { return graph_.interner.type({.dtype = dtype, .ranked = true}); };
+    const ValueId value = graph_.add_value(kMain, graph_.interner.type(Type::of(start)), named("/start"));
+    graph_.set_constant(value, start);
+    const NodeId check = add(is_handle ? "VarIsInitializedOp" : "IsVariableInitialized", kStartCheck, {old}, {scalar(DType::Bool)});
+    const NodeId fork = add(is_handle ? "Switch" : "RefSwitch", "/fork", {old, result(check)}, {type, type});
+    NodeId set = add(is_handle ? "AssignVariableOp" : "Assign", "/set", {result(fork), value}, std::vector(is_handle ? 0 : 1, type));
+    if (is_handle) {
+      const NodeId after = add("Identity", "/after_set", {result(fork)}, {type});
+      graph_.add_control_edge(std::exchange(set, after), after);
+    }
+    const NodeId join = add(is_handle ? "Merge" : "RefMerge", "/started", {result(set), result(fork, 1)}, {type, scalar(DType::I32)});
+    std::vector<UseId> moved;
+    graph_.redirect(std::array{Redirect{old, result(join), old}}, first_new, moved);
+  }
+
   // The restoring ops tell under which key a variable is saved.
   void find_keys(std::span<const NodeId> variables) {
     Handles handles(driver_.evaluator());

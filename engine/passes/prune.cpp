@@ -90,8 +90,9 @@ class DeadBranches {
 // An op that only bundles control edges, and has none left to wait for.
 void drop_if_idle(Driver& driver, NodeId node) {
   Graph& graph = driver.evaluator().graph;
-  if (!graph[node].has_control_edges || !driver.evaluator().op_of(node).is(Trait::Inert)) return;
-  if (!graph.control_inputs(node).empty() || graph.control_edges(node).after.empty()) return;
+  if (!driver.evaluator().op_of(node).is(Trait::Inert) || !graph.control_inputs(node).empty()) return;
+  const bool is_awaited = graph[node].has_control_edges && !graph.control_edges(node).after.empty();
+  if (!is_awaited && graph[graph[node].scope].kind == Scope::Kind::Entry) return;  // a caller may run it
   std::vector<ValueId> released;
   graph.erase_node(node, released);
   driver.count_change();
@@ -106,7 +107,7 @@ void prune(Driver& driver, Arguments) {
       driver.gates().forget();
     } while (DeadBranches(driver, scope).remove());
   }
-  if (graph.has_control_edges()) walk(graph, [&](NodeId node) { drop_if_idle(driver, node); });
+  if (graph.is_open) walk(graph, [&](NodeId node) { drop_if_idle(driver, node); });
   std::vector<ValueId> unused;
   for (const ValueId value : graph.value_ids()) {
     if (!graph[value].erased && graph[value].use_count == 0) unused.push_back(value);
