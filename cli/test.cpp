@@ -19,6 +19,8 @@ std::vector<std::string> expanded(std::span<const std::string> files) {
   for (const std::string& file : files) {
     std::set<std::string> named;
     for (const StandardLibrary::File& standard : standard_library().files) {
+      // What all dialects share is compiled as part of each.
+      if (file == "std" && standard.dialect == StandardLibrary::kCommon) continue;
       named.insert(file == "std" ? fmt::format("std/{}", standard.name) : file);
     }
     all.insert(all.end(), named.begin(), named.end());
