@@ -94,7 +94,9 @@ class Merger {
     for (size_t i = 0; i < present_operand_count(graph_, node); ++i) {
       key.push_back(index_of(twin_of(graph_.operand(node, i))));
     }
-    if (key.size() == start + 2 && evaluator_.op_of(node).is(Trait::Commutative) && key[start] > key[start + 1]) {
+    // An op that adds numbers either way round may also join strings, in order.
+    if (key.size() == start + 2 && evaluator_.op_of(node).is(Trait::Commutative) && key[start] > key[start + 1] &&
+        graph_[graph_.operand(node, 0)].type->dtype != DType::String) {
       std::swap(key[start], key[start + 1]);
     }
     return key;
