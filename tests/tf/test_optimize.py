@@ -5,27 +5,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from tests.command import run
+from tests.tf.runtime import assert_same_outputs, build, outputs, read, tf
 
-v1 = tf.compat.v1
 raw = tf.raw_ops
 
 
 def seeded(*shape):
     return np.random.default_rng(shape).uniform(0.1, 1, shape).astype(np.float32)
-
-
-def load(path):
-    return v1.GraphDef.FromString(path.read_bytes())
-
-
-def saved(folder, build):
-    with tf.Graph().as_default() as graph:
-        build()
-    (folder / "model.pb").write_bytes(graph.as_graph_def().SerializeToString())
-    return folder / "model.pb"
 
 
 def rewritten(folder, model, rules="optimize", **options):
@@ -35,60 +23,47 @@ def rewritten(folder, model, rules="optimize", **options):
 
 
 def ops(path):
-    return Counter(node.op for node in load(path).node)
-
-
-def results(path, feeds, names):
-    with tf.Graph().as_default():
-        tf.import_graph_def(load(path), name="")
-        options = v1.GraphOptions(rewrite_options={"disable_meta_optimizer": True})
-        with v1.Session(config=v1.ConfigProto(graph_options=options)) as session:
-            return session.run([f"{name}:0" for name in names], {f"{name}:0": x for name, x in feeds.items()})
-
-
-def assert_same(before, after, feeds, names=("y",)):
-    for expected, actual in zip(results(before, feeds, names), results(after, feeds, names), strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-4, strict=True)
+    return Counter(node.op for node in read(path).node)
 
 
 def test_a_new_bias_keeps_the_layout_and_control_inputs_go_last(tmp_path):
-    def build():
-        x = v1.placeholder(tf.float32, [1, 3, 4, 4], "x")
+    def make():
+        x = tf.placeholder(tf.float32, [1, 3, 4, 4], "x")
         check = tf.debugging.Assert(tf.reduce_min(x) > 0, [x], name="check")
-        conv = tf.nn.conv2d(x, seeded(1, 1, 3, 4), 1, "SAME", "NCHW")
+        conv = tf.nn.conv2d(x, seeded(1, 1, 3, 4), 1, "SAME", data_format="NCHW")
         k = tf.constant(seeded(4))
         with tf.control_dependencies([check]):
-            norm = v1.nn.fused_batch_norm(conv, k, k, k, k, data_format="NCHW", is_training=False)[0]
+            norm = tf.nn.fused_batch_norm(conv, k, k, k, k, data_format="NCHW", is_training=False)[0]
         tf.nn.relu(norm, "y")
 
-    before = saved(tmp_path, build)
+    before = build(tmp_path, make)
     after = rewritten(tmp_path, before)
-    assert [node.attr["data_format"].s for node in load(after).node if node.op == "BiasAdd"] == [b"NCHW"]
-    assert all(node.input == sorted(node.input, key=lambda name: name[0] == "^") for node in load(after).node)
-    assert_same(before, after, {"x": seeded(1, 3, 4, 4)})
+    assert [node.attr["data_format"].s for node in read(after).node if node.op == "BiasAdd"] == [b"NCHW"]
+    assert all(node.input == sorted(node.input, key=lambda name: name[0] == "^") for node in read(after).node)
+    assert_same_outputs(before, after, ["y"], x=seeded(1, 3, 4, 4))
     with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
-        results(after, {"x": -seeded(1, 3, 4, 4)}, ["y"])
+        outputs(after, ["y"], x=-seeded(1, 3, 4, 4))
 
 
 @pytest.mark.parametrize(("order", "axis", "packs"), [([0, 1], 0, 0), ([1, 0], 0, 1), ([0, 1], 1, 1), ([0], 0, 1)])
 def test_a_stack_of_parts_goes_only_if_it_is_the_whole(order, axis, packs, tmp_path):
-    def build():
-        parts = tf.unstack(v1.placeholder(tf.float32, [2, 2], "x"))
+    def make():
+        parts = tf.unstack(tf.placeholder(tf.float32, [2, 2], "x"))
         tf.negative(tf.stack([tf.identity(parts[i]) for i in order], axis), "y")
 
-    before = saved(tmp_path, build)
+    before = build(tmp_path, make)
     after = rewritten(tmp_path, before)
     assert ops(after)["Pack"] == packs
-    assert_same(before, after, {"x": seeded(2, 2)})
+    assert_same_outputs(before, after, ["y"], x=seeded(2, 2))
 
 
 def test_a_thousand_stacks(tmp_path):
-    def build():
-        x = v1.placeholder(tf.float32, [2, 2], "x")
+    def make():
+        x = tf.placeholder(tf.float32, [2, 2], "x")
         for _ in range(1000):
             x = tf.negative(tf.stack([tf.identity(part) for part in tf.unstack(x)]))
 
-    before = saved(tmp_path, build)
+    before = build(tmp_path, make)
     start = time.monotonic()
     after = rewritten(tmp_path, before, validate=False)
     assert time.monotonic() - start < 10
@@ -96,32 +71,28 @@ def test_a_thousand_stacks(tmp_path):
 
 
 def test_dropout_that_keeps_everything(tmp_path):
-    def build():
-        x = v1.placeholder(tf.float32, [None, 3], "x")
+    def make():
+        x = tf.placeholder(tf.float32, [None, 3], "x")
         keep = tf.constant(1.0)
         old = x / keep * tf.floor(keep + tf.random.uniform(tf.shape(x), 0.0, 1.0))
-        tf.negative(tf.nn.dropout(tf.tanh(old), tf.identity(0.0)), "y")
+        tf.negative(tf.nn.dropout(tf.tanh(old), rate=tf.identity(0.0)), "y")
 
-    before = saved(tmp_path, build)
+    before = build(tmp_path, make)
     after = rewritten(tmp_path, before)
     assert ops(after) == {"Placeholder": 1, "Tanh": 1, "Neg": 1}
-    assert_same(before, after, {"x": seeded(2, 3)})
+    assert_same_outputs(before, after, ["y"], x=seeded(2, 3))
 
 
 def test_the_pivots_of_branches_and_loops_stay(tmp_path):
-    def build():
-        x = v1.placeholder(tf.float32, [], "x")
-        chosen = v1.cond(x > 0, lambda: tf.constant(2.0), lambda: x * 1.0 + 3.0)
-        tf.negative(v1.while_loop(lambda i, v: i < 3, lambda i, v: (i + 1, v * 2.0), [0, chosen])[1], "y")
+    def make():
+        x = tf.placeholder(tf.float32, [], "x")
+        chosen = tf.cond(x > 0, lambda: tf.constant(2.0), lambda: x * 1.0 + 3.0)
+        tf.negative(tf.while_loop(lambda i, v: i < 3, lambda i, v: (i + 1, v * 2.0), [0, chosen])[1], "y")
 
-    v1.disable_control_flow_v2()
-    try:
-        before = saved(tmp_path, build)
-    finally:
-        v1.enable_control_flow_v2()
+    before = build(tmp_path, make, control_flow_v1=True)
     after = rewritten(tmp_path, before)
     for x in (-2, 2):
-        assert_same(before, after, {"x": x})
+        assert_same_outputs(before, after, ["y"], x=x)
 
 
 def test_folded_values_are_tensorflows(tmp_path):
@@ -143,18 +114,18 @@ def test_folded_values_are_tensorflows(tmp_path):
         lambda: tf.constant(a)[-2::-2],
         lambda: tf.constant(a)[-1],
     ]
-    before = saved(tmp_path, lambda: [tf.identity(case(), f"y{i}") for i, case in enumerate(cases)])
+    before = build(tmp_path, lambda: [tf.identity(case(), f"y{i}") for i, case in enumerate(cases)])
     after = rewritten(tmp_path, before)
     assert set(ops(after)) <= {"Const", "Identity", "Select"}
-    assert_same(before, after, {}, [f"y{i}" for i in range(len(cases))])
+    assert_same_outputs(before, after, [f"y{i}" for i in range(len(cases))])
 
 
 def test_inferred_shapes_are_tensorflows(tmp_path):
-    def build():
-        x, w = v1.placeholder(tf.float32, [2, 9, 8, 4], "x"), seeded(3, 2, 4, 2)
+    def make():
+        x, w = tf.placeholder(tf.float32, [2, 9, 8, 4], "x"), seeded(3, 2, 4, 2)
         values = [
             tf.nn.conv2d(x, w, [2, 3], [[0, 0], [1, 2], [0, 3], [0, 0]]),
-            tf.nn.conv2d(x, seeded(3, 2, 9, 5), 1, "VALID", "NCHW", [2, 1]),
+            tf.nn.conv2d(x, seeded(3, 2, 9, 5), 1, "VALID", data_format="NCHW", dilations=[2, 1]),
             raw.DepthwiseConv2dNative(input=x, filter=w, strides=[1, 2, 2, 1], padding="SAME"),
             tf.nn.conv2d_transpose(x, seeded(3, 3, 5, 4), [2, 18, 16, 5], 2),
             tf.nn.max_pool2d(x, [3, 2], [2, 1], "VALID"),
@@ -171,10 +142,10 @@ def test_inferred_shapes_are_tensorflows(tmp_path):
         ]
         tf.concat([raw.Shape(input=value) for value in values], 0, "y")
 
-    before = saved(tmp_path, build)
+    before = build(tmp_path, make)
     after = rewritten(tmp_path, before)
     assert ops(after)["Shape"] == 0
-    assert_same(before, after, {"x": seeded(2, 9, 8, 4)})
+    assert_same_outputs(before, after, ["y"], x=seeded(2, 9, 8, 4))
 
 
 def feeds_of(graph):
@@ -202,7 +173,7 @@ def test_real_graphs_keep_their_results_and_settle(name, frozen, tmp_path):
     before = frozen(name)
     after = rewritten(tmp_path, before, validate=False)
     assert ops(after).total() < ops(before).total()
-    assert_same(before, after, feeds_of(load(before)), ends_of(load(before)))
+    assert_same_outputs(before, after, ends_of(read(before)), 1e-3, **feeds_of(read(before)))
     assert rewritten(tmp_path, after, validate=False).read_bytes() == after.read_bytes()
 
 
@@ -210,7 +181,7 @@ def test_a_real_graph_goes_to_channels_first_and_back(frozen, tmp_path):
     before = frozen("face_mask_detection")
     there = rewritten(tmp_path, before, "nchw", validate=False)
     back = rewritten(tmp_path, there, "nhwc", validate=False)
-    assert {node.attr["data_format"].s for node in load(there).node if node.op == "Conv2D"} == {b"NCHW"}
+    assert {node.attr["data_format"].s for node in read(there).node if node.op == "Conv2D"} == {b"NCHW"}
     assert ops(back)["Transpose"] == ops(before)["Transpose"]
     for after in (there, back):
-        assert_same(before, after, feeds_of(load(before)), ends_of(load(before)))
+        assert_same_outputs(before, after, ends_of(read(before)), 1e-3, **feeds_of(read(before)))
