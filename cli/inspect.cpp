@@ -76,6 +76,7 @@ ExitStatus print(const std::string& model, const PrintOptions& options) {
 
 ExitStatus info(const InfoOptions& options) {
   Model model = load_model(options.model);
+  if (model.graph.is_open || !options.targets.empty()) infer_types(model.graph, standard_library());
   const Summary summary = summarize(model.graph, options.targets);
   write(stdout, options.json ? info_json(model.graph, summary, model.file->bytes().size()) : info_text(model, summary));
   return kDone;

@@ -4,7 +4,9 @@
 
 #include <utility>
 
+#include "engine/compile/library.h"
 #include "engine/graph/names.h"
+#include "engine/rewrite/inference.h"
 
 namespace rw {
 namespace {
@@ -34,6 +36,14 @@ IdVector<NodeId, uint8_t> needed_nodes(const Graph& graph, std::span<const Value
 }
 
 }  // namespace
+
+void infer_types(Graph& graph, const StandardLibrary& standard) {
+  const Library library(graph.dialect(), standard, {});
+  Evaluator evaluator(library, graph);
+  Forms forms(evaluator);
+  prepare(evaluator, forms);
+  forms.lower_all();
+}
 
 Summary summarize(Graph& graph, std::span<const std::string> targets) {
   Summary summary;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "engine/graph/graph.h"
+#include "engine/standard_library.h"
 
 namespace rw {
 
@@ -18,5 +19,8 @@ struct Summary {
 
 // With `targets`, only what those values need. A name that the model lacks is an Error.
 Summary summarize(Graph& graph, std::span<const std::string> targets = {});
+
+// Gives each value the type that the op definitions imply.
+void infer_types(Graph& graph, const StandardLibrary& standard);
 
 }  // namespace rw

@@ -12,6 +12,7 @@ using F = MetaGraphFields;
 
 constexpr std::string_view kInitSignature = "__saved_model_init_op";
 constexpr std::string_view kDefaultSignature = "serving_default";
+constexpr std::string_view kMainOp = "saved_model_main_op";
 constexpr int kDeepest = 6;
 
 // These name a node to run, and no tensor.
@@ -19,7 +20,7 @@ bool names_an_op(std::string_view signature) { return signature.starts_with("__s
 // They serve only to build gradients, and name each value of a branch or loop.
 bool is_context(std::string_view collection) { return collection.ends_with("_context"); }
 bool is_initializer(std::string_view collection) {
-  return collection == "saved_model_main_op" || collection == "legacy_init_op" || collection == "table_initializer";
+  return collection == kMainOp || collection == "legacy_init_op" || collection == "table_initializer";
 }
 
 bool is_name(const Source& source, std::string_view text) {
@@ -58,7 +59,6 @@ class MetaGraphWriter {
   Message write() {
     const std::string_view old = source_.meta_graph;
     Message info;
-    // Runtimes take the defaults of stripped attributes from their own registry, and this list may lack new ops.
     info.copy(bytes_of(old, F::kMetaInfoDef), {has_objects_ ? 0 : uint32_t{MetaInfoFields::kFunctionAliases}});
     if (all_of(bytes_of(old, F::kMetaInfoDef), MetaInfoFields::kTags).empty())
       info.bytes(MetaInfoFields::kTags, "serve");
@@ -72,7 +72,8 @@ class MetaGraphWriter {
     for (const Field& field : Fields(old)) {
       if (field.number == F::kSignatureDef) {
         const std::string_view key = bytes_of(field.bytes(), kKey);
-        add_signature(message, key, bytes_of(field.bytes(), kValue), key == open_signature);
+        key == kInitSignature && !has_objects_ ? add_main_op(message, bytes_of(field.bytes(), kValue))
+            : add_signature(message, key, bytes_of(field.bytes(), kValue), key == open_signature);
       } else if (field.number == F::kCollectionDef) {
         add_collection(message, bytes_of(field.bytes(), kKey), bytes_of(field.bytes(), kValue));
       } else if (field.number == F::kSaverDef || field.number == F::kAssetFileDef) {
@@ -125,6 +126,14 @@ class MetaGraphWriter {
       if (items.size() > 0) collection.message(list.number, items);
     }
     if (collection.size() > 0) message.message(F::kCollectionDef, entry(key, collection));
+  }
+
+  // Without saved objects, Python's loader takes each signature for a function, and refuses this one if it has assets.
+  void add_main_op(Message& message, std::string_view signature) const {
+    const std::string_view info = lookup(signature, SignatureFields::kOutputs, kInitSignature);
+    const std::optional<std::string> name = written_.renaming(bytes_of(info, TensorInfoFields::kName));
+    if (!name || !lookup(source_.meta_graph, F::kCollectionDef, kMainOp).empty()) return;
+    message.message(F::kCollectionDef, entry(kMainOp, Message().message(CollectionFields::kNodeList, Message().bytes(1, *name))));
   }
 
   Message info_of(ValueId value) const {

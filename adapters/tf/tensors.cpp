@@ -60,7 +60,9 @@ Tensor from_list(std::string bytes, DType dtype, const Shape& shape) {
 // The one element of a tensor whose elements are all the same.
 std::optional<std::string> only_element(const Tensor& tensor) {
   if (const std::optional<Tensor> filler = tensor.filler()) return std::string(filler->bytes().view);
-  if (tensor.cost() > 0 || tensor.size() < 2) return std::nullopt;
+  // Looking at a computed tensor computes it once more.
+  constexpr size_t kLargestRecomputed = size_t{1} << 20;
+  if ((tensor.cost() > 0 && tensor.byte_size() > kLargestRecomputed) || tensor.size() < 2) return std::nullopt;
   const size_t width = bits(tensor.dtype) / 8;
   const Bytes bytes = tensor.bytes();
   return bytes.view.starts_with(bytes.view.substr(width)) ? std::optional(std::string(bytes.view.substr(0, width)))

@@ -107,7 +107,7 @@ class Folder {
         const ValueId value = graph_[use].value;
         if (value != ValueId::None && ++inner_uses[value] == graph_[value].use_count &&
             graph_[value].storage == Value::Storage::Dense) {
-          freed += bytes_of(value);
+          freed += graph_.constant(value).filler() ? 0 : bytes_of(value);
         }
       }
     }

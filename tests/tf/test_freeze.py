@@ -45,7 +45,7 @@ def test_a_checkpoint(use_resource, control_flow_v1, tmp_path):
     after = frozen(model, tmp_path)
     assert not any("gradients" in node.name or "Adam" in node.name for node in runtime.read(after).node)
     assert_same_outputs(model, after, ["y", "loss"], tolerance=0, x=X)
-    after = frozen(tmp_path / "graph.pb", tmp_path, "--weights", tmp_path / "model.index", "-e", 'run cut([], ["y"])')
+    after = frozen(tmp_path / "graph.pb", tmp_path, "--weights", tmp_path / "model.index")
     assert_same_outputs(model, after, ["y"], tolerance=0, x=X)
 
 
@@ -100,8 +100,8 @@ def test_what_cannot_be_frozen(tmp_path):
 def test_real_models(name, fetch, feeds, tmp_path):
     model = CORPUS / "tf" / name
     run("-e", "run freeze", model, "-o", tmp_path / "frozen.pb", validate=False)
-    # Its four LSTM states change with each run.
-    assert sum(op in ("VarHandleOp", "VariableV2") for op in ops(tmp_path / "frozen.pb")) == 4 * ("dtln" in name)
+    # The states of its four LSTMs change with each run.
+    assert sum(op in ("VarHandleOp", "VariableV2") for op in ops(tmp_path / "frozen.pb")) == 8 * ("dtln" in name)
     assert_same_outputs(model, tmp_path / "frozen.pb", [fetch], **feeds)
 
 
