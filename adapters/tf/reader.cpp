@@ -225,7 +225,7 @@ class BodyReader {
                              node.op.starts_with("Var") || node.op.starts_with("Scatter"));
     const DType dtype = graph_[node.results.first].type->dtype;
     const bool saves = dtype == DType::String && node.op == "Identity" && !node.awaited.empty();
-    const bool is_output = may_be_output && node.op != "Const" && !has_effect && !saves && !is_gradient(node.name) && node.name.find("/Read/") == std::string_view::npos &&
+    const bool is_output = may_be_output && node.op != "Const" && !has_effect && !saves && !is_gradient(node.name) && node.op != "ReadVariableOp" && node.name.find("/Read/") == std::string_view::npos &&
                            dtype != DType::Resource;
     // The others are what training would need.
     const size_t count =
