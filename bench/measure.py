@@ -103,17 +103,22 @@ def measure(runs: int) -> list[Row]:
     ]
 
 
+def show(rows: list[Row]) -> int:
+    """Gives the exit status."""
+    for row in rows:
+        verdict = "   TARGET MISSED" if row.met is False else ""
+        times = f"{row.ours * 1000:8.1f} ms   {row.peer:<18}{row.theirs * 1000:8.1f} ms"
+        print(f"{row.work:<28}{times}   {row.ratio}{verdict}")
+    return 1 if any(row.met is False for row in rows) else 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=9, help="how many timed runs each median is taken of")
     WORK.mkdir(parents=True, exist_ok=True)
     rows = measure(parser.parse_args().runs)
     OUTPUT.unlink(missing_ok=True)
-    for row in rows:
-        verdict = "   TARGET MISSED" if row.met is False else ""
-        times = f"{row.ours * 1000:8.1f} ms   {row.peer:<18}{row.theirs * 1000:8.1f} ms"
-        print(f"{row.work:<28}{times}   {row.ratio}{verdict}")
-    return 1 if any(row.met is False for row in rows) else 0
+    return show(rows)
 
 
 if __name__ == "__main__":
