@@ -26,6 +26,7 @@ class Stubs {
     std::erase_if(hints, [&](const auto& markers) { return has_its_stub(markers); });
     if (hints.empty()) return;
     find_fixed_nodes();
+    for (const auto& [alias, value] : graph_.aliases) in_signatures_.insert(value);
     std::ranges::stable_sort(hints, std::greater(), [&](const auto& markers) { return level_of(graph_, markers[0]); });
     for (const std::vector<NodeId>& markers : hints) {
       // A hint inside another one goes with that one's region.
@@ -249,11 +250,11 @@ class Stubs {
     std::erase_if(region_, [&](NodeId node) { return !inside_.contains(node); });
   }
 
-  // An output of the model only because nothing reads it.
+  // Whether the reader holds it only because nothing else does.
   bool is_unread(ValueId value) const {
-    if (graph_[value].use_count != 1) return false;
+    if (graph_[value].use_count != 1 || in_signatures_.contains(value)) return false;
     const Node& user = graph_[graph_[graph_[value].first_use].user];
-    return user.role == Node::Role::Output && user.origin == kNoOrigin;
+    return user.role != Node::Role::Compute && user.origin != kNoOrigin;
   }
 
   // A hint leaves markers unread, and a loop has an op for each of its results, whether or not that is wanted.
@@ -263,6 +264,9 @@ class Stubs {
         if (!uuid_of(graph_, node).empty() && is_unread(result)) enter(graph_[graph_[result].first_use].user);
         for (const UseId use : graph_.uses(result)) {
           const NodeId user = graph_[use].user;
+          if (!graph_[user].results.empty() && !inside_.contains(user) && graph_.op_name(node) == "Switch") {
+            released_.push_back(graph_[user].results.first);  // a branch has a pivot even if nothing waits for it
+          }
           const bool ends_loop = graph_.op_name(user) == (is_loop(node) ? "Identity" : "Exit");
           if (!ends_loop || graph_[user].results.size() != 1 || !is_unread(graph_[user].results.first)) continue;
           enter(user);
@@ -311,10 +315,8 @@ class Stubs {
     for (const auto& [value, hint] : erased_) {
       if (graph_[value].use_count > 0) refuse_leak(hint, graph_[value].name, graph_[graph_[value].first_use].user);
     }
-    std::vector<ValueId> outputs;
-    for (const NodeId keep : keeps) graph_.erase_node(keep, outputs);
-    for (const ValueId output : outputs) {
-      if (graph_[output].use_count == 0) graph_.add_boundary(Node::Role::Output, scope_, output);
+    for (const NodeId keep : keeps) {
+      if (graph_[graph_.boundary_value(keep)].use_count > 1) graph_.erase_node(keep, released_);
     }
   }
 
@@ -323,6 +325,7 @@ class Stubs {
   Graph& graph_;
   ScopeId scope_;
   absl::flat_hash_set<NodeId> fixed_;
+  absl::flat_hash_set<ValueId> in_signatures_;
   std::vector<NodeId> fed_;  // the markers that read a stub
   std::vector<ValueId> released_;
   std::vector<std::pair<ValueId, std::string_view>> erased_;  // each with the name of its hint

@@ -122,9 +122,10 @@ def with_assertion():
     tf.exp(hinted("Root", body, placeholder()), "y")
 
 
-def with_old_loop():
+def with_old_control_flow():
     def body(x):
-        return v1.while_loop(lambda i, _: i < 3, lambda i, h: (i + 1, h * x), (0, x))[1]
+        base = v1.cond(tf.reduce_all(x > 0), lambda: x + 1, lambda: -x)
+        return v1.while_loop(lambda i, _: i < 3, lambda i, h: (i + 1, h * base), (0, x))[1]
 
     v1.disable_control_flow_v2()
     try:
@@ -144,7 +145,8 @@ def children_in_loop():
 
 
 @pytest.mark.parametrize(
-    "build", [simple, gaps, unrolled, stack_of_one, chained, nested, with_assertion, with_old_loop, children_in_loop]
+    "build",
+    [simple, gaps, unrolled, stack_of_one, chained, nested, with_assertion, with_old_control_flow, children_in_loop],
 )
 def test_wires_stubs_as_tensorflow_does(convert, build):
     graph = graph_def(build)
