@@ -114,6 +114,7 @@ std::vector<std::vector<NodeId>> group_markers(const Graph& graph, std::span<con
 
 Hint read_hint(const Graph& graph, std::span<const NodeId> markers) {
   Hint hint{.uuid = uuid_of(graph, markers[0]), .name = text_of(graph, markers[0], kName), .first_marker = markers[0]};
+  hint.is_parent = level_of(graph, markers[0]) > 1;
   if (hint.name.empty()) refuse(graph, markers[0], "names no op");
   for (const NodeId marker : markers) {
     if (text_of(graph, marker, kName) != hint.name) refuse(graph, marker, "names another op than the rest of its hint");

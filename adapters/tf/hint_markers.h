@@ -15,6 +15,7 @@ struct Hint {
   std::string_view uuid;
   std::string_view name;
   NodeId first_marker = NodeId::None;
+  bool is_parent = false;  // it gets no stub: its children stand for it
   std::map<int64_t, Port> inputs;
   std::map<int64_t, Port> outputs;
   // With those that "first" and "last" leave out.
@@ -24,7 +25,7 @@ struct Hint {
 
 bool is_input_marker(const Graph& graph, NodeId node);
 std::string_view uuid_of(const Graph& graph, NodeId marker);
-// Above 1, the hint has no stub: its children stand for it.
+// A parent's is higher than its children's.
 int64_t level_of(const Graph& graph, NodeId marker);
 
 // The markers among `nodes`, hint by hint.

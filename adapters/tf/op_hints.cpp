@@ -1,37 +1,34 @@
 #include "adapters/tf/op_hints.h"
 
-#include "adapters/tf/hint_markers.h"
+#include "adapters/tf/hint_stub.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
 #include "engine/graph/copy.h"
 #include "engine/passes/surgery.h"
 #include "engine/rewrite/driver.h"
-#include "engine/tensor/elements.h"
 #include "engine/text/notation.h"
 
 namespace rw::tf {
 namespace {
 
-constexpr std::string_view kInputIndices = "_tflite_input_indices";
-
-class Stubs {
+class Regions {
  public:
-  Stubs(Driver& driver, ScopeId scope)
+  Regions(Driver& driver, ScopeId scope)
       : driver_(driver), evaluator_(driver.evaluator()), graph_(evaluator_.graph), scope_(scope) {}
 
-  void make_all() {
+  void replace_all() {
     std::vector<NodeId> nodes;
     for (const NodeId node : graph_.nodes(scope_)) nodes.push_back(node);
     std::vector<std::vector<NodeId>> hints = group_markers(graph_, nodes);
     std::erase_if(hints, [&](const auto& markers) { return has_its_stub(markers); });
     if (hints.empty()) return;
     find_fixed_nodes();
+    for (const std::vector<NodeId>& markers : hints) markers_[uuid_of(graph_, markers[0])] = markers;
     for (const auto& [alias, value] : graph_.aliases) in_signatures_.insert(value);
     std::ranges::stable_sort(hints, std::greater(), [&](const auto& markers) { return level_of(graph_, markers[0]); });
     for (const std::vector<NodeId>& markers : hints) {
       // A hint inside another one goes with that one's region.
-      const auto is_gone = [&](NodeId marker) { return graph_[marker].erased; };
-      if (std::ranges::none_of(markers, is_gone) && !has_its_stub(markers)) replace(read_hint(graph_, markers));
+      if (is_whole(markers) && !has_its_stub(markers)) replace(read_hint(graph_, markers));
     }
     sweep();
     // A stub's operands may come after its first result, as in an unrolled loop. One sort mends that for all.
@@ -47,6 +44,10 @@ class Stubs {
   NodeId producer(ValueId value) const { return graph_[value].producer; }
   bool is_loop(NodeId node) const {
     return graph_.op_name(node) == "While" || graph_.op_name(node) == "StatelessWhile";
+  }
+
+  bool is_whole(std::span<const NodeId> markers) const {
+    return std::ranges::none_of(markers, [&](NodeId marker) { return graph_[marker].erased; });
   }
 
   bool is_taken(std::string_view name, ValueId except = ValueId::None) {
@@ -79,10 +80,13 @@ class Stubs {
   void replace(const Hint& hint) {
     const auto first_new = static_cast<ValueId>(graph_.value_ids().size());
     find_region(hint);
-    const std::vector<Hint> calls = level_of(graph_, hint.first_marker) > 1 ? children_of(hint) : std::vector{hint};
+    const std::vector<Hint> calls = hint.is_parent ? children_of(hint) : std::vector{hint};
     const auto first_new_node = static_cast<NodeId>(graph_.node_ids().size());
     const size_t first_fed = fed_.size();
-    for (const Hint& call : calls) add_stub(call);
+    for (const Hint& call : calls) {
+      add_stub(graph_, call, fed_, released_);
+      driver_.count_change();
+    }
     spare(std::span(fed_).subspan(first_fed), first_new_node);
     take_in_loose_ends();
     erase_region(hint);
@@ -107,7 +111,9 @@ class Stubs {
     const absl::flat_hash_set<NodeId> bounds(hint.input_markers.begin(), hint.input_markers.end());
     const auto is_early = [&](NodeId node) { return graph_[node].order < graph_[hint.input_markers[0]].order; };
     const auto may_enter = [&](NodeId node) {
-      return node != NodeId::None && !bounds.contains(node) && !fixed_.contains(node);
+      if (node == NodeId::None || bounds.contains(node) || fixed_.contains(node)) return false;
+      // Children may read what their parent does not mark, such as weights.
+      return !hint.is_parent || (graph_[node].role == Node::Role::Compute && !graph_[node].erased && !is_early(node));
     };
     std::optional<std::pair<NodeId, ValueId>> crossing;
     for (const NodeId marker : hint.output_markers) enter(marker);
@@ -146,14 +152,35 @@ class Stubs {
     for (const NodeId copy : copier.made) enter(copy);
   }
 
+  void sort_region() {
+    std::ranges::sort(region_, {}, [&](NodeId node) { return graph_[node].order; });
+  }
+
+  // What only the children read is no part of the parent, and others may read it too.
+  void narrow_region(const Hint& parent) {
+    sort_region();
+    absl::flat_hash_set<NodeId> reached(parent.input_markers.begin(), parent.input_markers.end());
+    for (const NodeId node : region_) {
+      bool follows = uuid_of(graph_, node) == parent.uuid || evaluator_.op_of(node).is(Trait::Join);
+      graph_.for_each_predecessor(node, [&](NodeId before) { follows = follows || reached.contains(before); });
+      follows ? void(reached.insert(node)) : void(inside_.erase(node));
+    }
+    std::erase_if(region_, [&](NodeId node) { return !inside_.contains(node); });
+  }
+
   std::vector<Hint> children_of(const Hint& parent) {
+    narrow_region(parent);
     for (const NodeId node : std::vector(region_)) {
       if (is_loop(node)) hoist_body(node);
     }
-    std::ranges::sort(region_, {}, [&](NodeId node) { return graph_[node].order; });
+    sort_region();
     std::vector<Hint> children;
     for (const std::vector<NodeId>& markers : group_markers(graph_, region_)) {
-      if (uuid_of(graph_, markers[0]) != parent.uuid) children.push_back(read_hint(graph_, markers));
+      const std::string_view uuid = uuid_of(graph_, markers[0]);
+      if (uuid == parent.uuid) continue;
+      // Outside a loop, some markers of a child may lie before the region.
+      const auto all = markers_.find(uuid);
+      children.push_back(read_hint(graph_, all != markers_.end() && is_whole(all->second) ? all->second : markers));
     }
     if (children.empty()) {
       throw Error(fmt::format("the hint of {} is a parent, but its region holds no other hint",
@@ -162,75 +189,6 @@ class Stubs {
     std::ranges::sort(children, {}, [&](const Hint& child) { return graph_[child.output_markers[0]].order; });
     connect_children(graph_, parent, children);
     return children;
-  }
-
-  const Type* type_of(const Port& port) {
-    Type type = *graph_[port.markers[0]].type;
-    if (port.is_stacked && type.ranked) type.shape.insert(type.shape.begin(), std::ssize(port.markers));
-    return graph_.interner.type(type);
-  }
-
-  IdRange<ValueId> add(std::string_view op, std::string_view name, std::span<const ValueId> operands,
-                       std::span<const Type* const> types, std::initializer_list<Attribute> attributes, NodeId before) {
-    const IdRange<ValueId> results(static_cast<ValueId>(graph_.value_ids().size()),
-                                   static_cast<uint32_t>(types.size()));
-    for (size_t i = 0; i < types.size(); ++i) {
-      graph_.add_value(scope_, types[i],
-                       graph_.interner.text(i == 0 ? std::string(name) : fmt::format("{}:{}", name, i)));
-    }
-    graph_.add_node({.op = graph_.interner.op(op),
-                     .attributes = graph_.interner.attributes(attributes),
-                     .results = results,
-                     .scope = scope_},
-                    operands, before);
-    return results;
-  }
-
-  ValueId operand_for(const Port& port, NodeId before) {
-    if (!port.is_stacked) return port.markers[0];
-    const Type* type = type_of(port);
-    return add("Pack", fmt::format("OpHintStack-{}", graph_[port.markers[0]].name), port.markers, {&type, 1},
-               {{"N", Datum::of_size(port.markers.size())}, {"T", Datum::of(type->dtype)}}, before)
-        .first;
-  }
-
-  IdRange<ValueId> items_for(const Port& port, ValueId result, NodeId before) {
-    if (!port.is_stacked) return {result, 1};
-    const std::vector<const Type*> types(port.markers.size(), graph_[port.markers[0]].type);
-    return add("Unpack", fmt::format("OpHintUnstack-{}", graph_[port.markers[0]].name), {&result, 1}, types,
-               {{"num", Datum::of_size(types.size())}, {"T", Datum::of(types[0]->dtype)}}, before);
-  }
-
-  void add_stub(const Hint& hint) {
-    const NodeId before = hint.output_markers[0];
-    const Tensor absent = tensor_of(DType::F32, {1}, std::vector{-1.0});
-    const Type* absent_type = graph_.interner.type(Type::of(absent));
-    std::vector<ValueId> operands(hint.inputs.rbegin()->first + 1);
-    if (operands.size() > hint.inputs.size()) {
-      const ValueId filler =
-          graph_.add_value(scope_, absent_type, graph_.interner.text(fmt::format("Const{}", hint.uuid)));
-      graph_.set_constant(filler, absent);
-      std::ranges::fill(operands, filler);
-    }
-    std::vector<Datum> indices;
-    for (const auto& [index, port] : hint.inputs) {
-      operands[index] = operand_for(port, before);
-      indices.push_back(Datum::of_int(index));
-    }
-    std::vector<const Type*> types(hint.outputs.rbegin()->first + 1, absent_type);
-    for (const auto& [index, port] : hint.outputs) types[index] = type_of(port);
-    const IdRange<ValueId> results = add(fmt::format("custom.{}", hint.name), hint.uuid, operands, types,
-                                         {{kInputIndices, Datum::of(std::span<const Datum>(indices))}}, before);
-    for (const auto& [index, port] : hint.outputs) {
-      const IdRange<ValueId> items = items_for(port, results[index], before);
-      for (size_t i = 0; i < items.size(); ++i) {
-        const NodeId marker = producer(port.markers[i]);
-        released_.push_back(graph_.operand(marker, 0));
-        graph_.reform(marker, graph_[marker].op, std::array{items[i]}, graph_[marker].attributes);
-        fed_.push_back(marker);
-      }
-    }
-    driver_.count_change();
   }
 
   // With the markers stays what computes the inputs that a child does not get from its parent.
@@ -324,6 +282,7 @@ class Stubs {
   Evaluator& evaluator_;
   Graph& graph_;
   ScopeId scope_;
+  absl::flat_hash_map<std::string_view, std::vector<NodeId>> markers_;  // by uuid
   absl::flat_hash_set<NodeId> fixed_;
   absl::flat_hash_set<ValueId> in_signatures_;
   std::vector<NodeId> fed_;  // the markers that read a stub
@@ -339,7 +298,7 @@ class Stubs {
 void replace_hinted_regions(Driver& driver) {
   const Graph& graph = driver.evaluator().graph;
   for (const ScopeId scope : graph.scope_ids()) {
-    if (graph[scope].kind == Scope::Kind::Entry && !graph[scope].erased) Stubs(driver, scope).make_all();
+    if (graph[scope].kind == Scope::Kind::Entry && !graph[scope].erased) Regions(driver, scope).replace_all();
   }
 }
 

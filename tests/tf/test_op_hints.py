@@ -180,7 +180,10 @@ def test_stacks_between_stubs_cancel(convert):
 def test_resolves_children_outside_loops(convert):
     def build():
         parent = OpHint("Parent", level=2, children_inputs_mappings=MAPPING)
-        inner = hinted("Second", tf.cos, -hinted("First", tf.sin, -parent.add_input(placeholder())))
+        x = parent.add_input(placeholder())
+        weights = -placeholder("weights")
+        tf.exp(weights, "also_reads_the_weights")
+        inner = hinted("Second", tf.add, -hinted("First", tf.sin, -x), weights)
         tf.exp(parent.add_output(-inner), "y")
 
     ops, node = [], wiring(convert(graph_def(build)))
@@ -226,7 +229,7 @@ def childless():
     ],
 )
 def test_refuses_what_is_no_region(convert, build, message):
-    assert re.search(message, convert(graph_def(build), status=1))
+    assert re.search(message, convert(graph_def(build), status=2))
 
 
 @pytest.mark.parametrize(
@@ -247,7 +250,7 @@ def test_refuses_malformed_markers(convert, build, attribute, value, message):
     graph = graph_def(build)
     marker = next(node for node in graph.node if node.name.startswith("InputHint"))
     setattr(marker.attr[attribute], "s" if isinstance(value, bytes) else "i", value)
-    assert re.search(f'marker "InputHint.*{message}', convert(graph, status=1))
+    assert re.search(f'marker "InputHint.*{message}', convert(graph, status=2))
 
 
 def test_takes_linear_time(tmp_path):
