@@ -266,8 +266,9 @@ class Regions {
       if (graph_[marker].erased) continue;
       const ValueId value = graph_[marker].results.first;
       released_.push_back(value);
-      if (!graph_[graph_.operand(marker, 0)].erased)
+      if (!graph_[graph_.operand(marker, 0)].erased) {
         keeps.push_back(graph_.add_boundary(Node::Role::Keep, scope_, value));
+      }
     }
     driver_.erase_if_unused(released_, /*counts=*/false);
     for (const auto& [value, hint] : erased_) {

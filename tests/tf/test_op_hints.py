@@ -135,6 +135,7 @@ def with_old_control_flow():
 
 
 def children_in_loop():
+    v1.enable_control_flow_v2()
     weights = tf.negative(placeholder("weights"))
     parent = OpHint("Parent", level=2, children_inputs_mappings=MAPPING)
 
