@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "adapters/tf/op_hints.h"
 #include "adapters/tf/source.h"
 #include "dsl/text.h"
 #include "engine/rewrite/driver.h"
@@ -42,6 +43,8 @@ class TfAdapter final : public Adapter {
     Source& source = source_of(model);
     if (name == "freeze") {
       freeze_variables(source, driver, model.weights);
+    } else if (name == "op_hints") {
+      replace_hinted_regions(driver);
     } else if (name == "clear_devices") {
       if (!std::exchange(source.has_devices, false)) return true;
       source.drops_devices = true;
