@@ -90,12 +90,8 @@ class Reader {
       read_body(ScopeId{i + 1}, {all_of(proto, F::kNode), all_of(proto, F::kInput), all_of(proto, F::kOutput),
                                  all_of(proto, F::kValueInfo)});
     }
-    for (UseId use{}; index_of(use) < graph_.use_count(); use = UseId{index_of(use) + 1}) {
-      if (graph_[use].value == ValueId::None || !graph_.is_back_edge(use)) continue;
-      if (const NodeId node = sort_nodes(graph_); node != NodeId::None) {
-        throw FormatError(describe(graph_, node) + " depends on its own result");
-      }
-      break;
+    if (const NodeId node = sort_nodes(graph_); node != NodeId::None) {
+      throw FormatError(describe(graph_, node) + " depends on its own result");
     }
   }
 

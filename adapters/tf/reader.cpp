@@ -53,6 +53,7 @@ class BodyReader {
 
   void read_main() {
     list(all_of(source_.graph, GraphFields::kNode));
+    graph_.reserve(2 * nodes_.size(), 3 * nodes_.size(), 4 * nodes_.size());
     for (size_t i = 0; !source_.meta_graph.empty() && i < nodes_.size(); ++i) source_.main_names.insert(nodes_[i].name);
     const References references = references_in(source_);
     for (const auto& [key, tensor] : references.inputs) mention(tensor).is_fed = true;
@@ -131,19 +132,22 @@ class BodyReader {
   void list(std::span<const std::string_view> protos) {
     nodes_.reserve(protos.size());
     by_name_.reserve(protos.size());
+    bool has_unknown_ops = false;
     for (const std::string_view proto : protos) {
       ParsedNode& node = nodes_.emplace_back(proto);
       if (node.name.empty() || node.op.empty())
         throw FormatError(fmt::format("node {} has no name or no op", nodes_.size()));
       if (!by_name_.try_emplace(node.name, &node).second)
         throw FormatError(fmt::format("two nodes are named {}", quote(node.name)));
-      node.signature = source_.signatures.find(node.op);
+      const auto [known, is_new] = signatures_.try_emplace(node.op);
+      node.signature = is_new ? known->second = source_.signatures.find(node.op) : known->second;
+      has_unknown_ops = has_unknown_ops || node.signature == nullptr;
       source_.has_devices = source_.has_devices || !node.device.empty();
     }
     for (const ParsedNode& node : nodes_) {
       on_behalf_of(node, [&] {
         for (const std::string_view input : node.inputs) {
-          if (!arguments_.contains(input)) mention(input);
+          if (has_unknown_ops && !arguments_.contains(input)) mention(input);
         }
         for (const std::string_view name : node.awaited) {
           if (!arguments_.contains(name.substr(1))) node_named(name.substr(1)).is_awaited = true;
@@ -216,10 +220,11 @@ class BodyReader {
   void hold_if_unread(const ParsedNode& node, bool may_be_output) {
     bool is_read = node.is_awaited || (node.id != NodeId::None && graph_[node.id].role == Role::Input);
     for (const ValueId result : node.results) is_read = is_read || graph_[result].use_count > 0;
+    if (is_read || node.results.empty()) return;
     // Each branch of a version-1 conditional has such a pivot, whether it needs one or not.
     const bool is_pivot =
         node.op == "Identity" && node.inputs.size() == 1 && node_named(TensorName(node.inputs[0]).node).op == "Switch";
-    if (is_read || is_pivot || node.results.empty()) return;
+    if (is_pivot) return;
     const bool has_effect = node.signature != nullptr && node.signature->is_stateful &&
                             (node.op.starts_with("Assign") || node.op.starts_with("Apply") ||
                              node.op.starts_with("Var") || node.op.starts_with("Scatter"));
@@ -262,20 +267,21 @@ class BodyReader {
   }
 
   void declare_op(ParsedNode& node) {
-    std::vector<Attribute> attributes;
+    absl::InlinedVector<Attribute, 8> listed;
     std::vector<std::string_view> shapes;
     for (const Field& field : Fields(node.bytes)) {
       if (field.number != NodeFields::kAttr) continue;
       const std::string_view name = bytes_of(field.bytes(), kKey);
       const std::string_view value = bytes_of(field.bytes(), kValue);
       if (name == kOutputShapes) shapes = all_of(bytes_of(value, AttributeFields::kList), ListFields::kShape);
-      if (name != kOutputShapes) attributes.push_back(attributes_.read(name, value));
+      if (name != kOutputShapes) listed.push_back(attributes_.read(name, value));
     }
-    if (!node.device.empty()) attributes.push_back({kDevice, Datum::of(node.device).flagged(Datum::kHint)});
+    if (!node.device.empty()) listed.push_back({kDevice, Datum::of(node.device).flagged(Datum::kHint)});
+    const std::span attributes(listed.data(), listed.size());
     std::ranges::sort(attributes, {}, &Attribute::name);
     node.attributes = graph_.interner.attributes(attributes);
 
-    std::vector<int64_t> codes;
+    absl::InlinedVector<int64_t, 8> codes;
     if (node.signature != nullptr) {
       for (const Port& port : ports_of(node.signature->outputs, attributes)) codes.push_back(port.code);
       if (const size_t count = ports_of(node.signature->inputs, attributes, node.inputs.size()).size();
@@ -348,6 +354,7 @@ class BodyReader {
   std::vector<ParsedNode> nodes_;
   absl::flat_hash_map<std::string_view, ParsedNode*> by_name_;
   absl::flat_hash_map<std::string_view, NodeId> arguments_;
+  absl::flat_hash_map<std::string_view, const Signature*> signatures_;
   absl::flat_hash_map<std::pair<std::string_view, bool>, OpId> ops_;
 };
 

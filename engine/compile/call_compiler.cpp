@@ -225,7 +225,7 @@ void ExpressionCompiler::check_operand_count(const Syntax& call, std::span<const
 
 void ExpressionCompiler::check_attribute_name(const Syntax& name, std::span<const Op* const> ops) const {
   const std::string_view text = name.text();
-  if (text.starts_with('_') ||
+  if (text.starts_with('_') || (ops.empty() && module->standard) ||
       std::ranges::any_of(ops, [&](const Op* op) { return is_open(op) || op->definition().find(text) != nullptr; })) {
     return;
   }

@@ -250,6 +250,7 @@ Code ExpressionCompiler::compile_index(const Syntax& index) {
 
 // One that the node lacks is none, so a slip would pass unseen.
 void ExpressionCompiler::check_attribute_member(const Syntax& name) const {
+  if (module->standard) return;  // their tests would show it, and each start would pay for the search
   const std::vector<std::string> known = library.attribute_names();
   if (name.is(Kind::String) || std::ranges::find(known, name.text()) != known.end()) return;
   if (const std::string near = suggestion(name.text(), known); !near.empty()) {

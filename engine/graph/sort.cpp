@@ -8,6 +8,12 @@ namespace rw {
 
 // A depth-first search over producers, which moves each node to the end once all that it needs is there.
 NodeId sort_nodes(Graph& graph, absl::FunctionRef<bool(NodeId)> closes_loop) {
+  bool is_sorted = true;
+  for (const NodeId node : graph.node_ids()) {
+    for (const UseId use : graph[node].operands) is_sorted = is_sorted && (graph[use].value == ValueId::None || !graph.is_back_edge(use));
+    for (const NodeId earlier : graph.control_inputs(node)) is_sorted = is_sorted && graph[earlier].order < graph[node].order;
+  }
+  if (is_sorted) return NodeId::None;
   enum State : uint8_t { kWaiting, kEntered, kPlaced };
   IdVector<NodeId, std::vector<NodeId>> needs(graph.node_ids().size());
   for (const NodeId node : graph.node_ids()) {
