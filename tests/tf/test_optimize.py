@@ -26,19 +26,22 @@ def ops(path):
     return Counter(node.op for node in read(path).node)
 
 
-def test_a_new_bias_keeps_the_layout_and_control_inputs_go_last(tmp_path):
+@pytest.mark.parametrize(("op", "biases"), [(raw.DepthwiseConv2dNative, [b"NCHW"]), (raw.Conv2D, [])])
+def test_a_new_bias_keeps_the_layout_and_control_inputs_go_last(op, biases, tmp_path):
+    """TensorFlow aborts on a Conv2D and a BiasAdd with control inputs, so that batch norm must stay."""
+
     def make():
         x = tf.placeholder(tf.float32, [1, 3, 4, 4], "x")
         check = tf.debugging.Assert(tf.reduce_min(x) > 0, [x], name="check")
-        conv = tf.nn.conv2d(x, seeded(1, 1, 3, 4), 1, "SAME", data_format="NCHW")
-        k = tf.constant(seeded(4))
+        conv = op(input=x, filter=seeded(1, 1, 3, 2), strides=[1, 1, 1, 1], padding="SAME", data_format="NCHW")
+        k = tf.constant(seeded(conv.shape.as_list()[1]))
         with tf.control_dependencies([check]):
             norm = tf.nn.fused_batch_norm(conv, k, k, k, k, data_format="NCHW", is_training=False)[0]
         tf.nn.relu(norm, "y")
 
     before = build(tmp_path, make)
     after = rewritten(tmp_path, before)
-    assert [node.attr["data_format"].s for node in read(after).node if node.op == "BiasAdd"] == [b"NCHW"]
+    assert [node.attr["data_format"].s for node in read(after).node if node.op == "BiasAdd"] == biases
     assert all(node.input == sorted(node.input, key=lambda name: name[0] == "^") for node in read(after).node)
     assert_same_outputs(before, after, ["y"], x=seeded(1, 3, 4, 4))
     with pytest.raises(tf.errors.InvalidArgumentError, match="assertion failed"):
@@ -152,6 +155,8 @@ def feeds_of(graph):
     def feed(node):
         if node.attr["dtype"].type == tf.string:
             return tf.audio.encode_wav(seeded(16000, 1), 16000).numpy()
+        if node.name == "keep_prob":
+            return 1.0
         shape = tf.TensorShape(node.attr["shape"].shape)
         return seeded(*[d or (24 if i else 1) for i, d in enumerate(shape)] if shape.rank else [])
 
