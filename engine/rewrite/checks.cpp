@@ -132,8 +132,8 @@ bool Rewriter::check_state(std::span<const NodeId> matched) {
   return true;
 }
 
-// Without a new node, control edges move to the old ones around. That would lose them at an output or a join, and a
-// fork runs whichever branch is taken.
+// Without a new node, control edges move to the old ones around. That would lose them at an output or a join; a fork
+// runs whichever branch is taken; and waiting for a call is not waiting for its results.
 void Rewriter::add_carriers_of_control_edges() {
   bool waits = false;
   bool is_awaited = false;
@@ -146,7 +146,8 @@ void Rewriter::add_carriers_of_control_edges() {
   for (Redirect& redirect : redirects_) {
     if (draft_.node_of(redirect.replacement) != nullptr) continue;
     const NodeId producer = graph_[redirect.replacement].producer;
-    bool is_needed = is_awaited && producer != NodeId::None && evaluator_.op_of(producer).is(Trait::Fork);
+    bool is_needed = is_awaited && producer != NodeId::None &&
+                     (evaluator_.op_of(producer).is(Trait::Fork) || evaluator_.op_of(producer).is(Trait::Calls));
     for (const UseId use : graph_.uses(redirect.old)) {
       const NodeId user = graph_[use].user;
       is_needed = is_needed || (waits && (graph_[user].role != Node::Role::Compute || evaluator_.op_of(user).is(Trait::Join)));
