@@ -22,7 +22,9 @@ def main() -> None:
         features = tf.nn.relu(tf.nn.fused_batch_norm(conv, *statistics, is_training=False)[0], "features")
         kept = tf.cond(training, lambda: tf.nn.dropout(features, rate=0.5), lambda: features)
         tf.nn.softmax(tf.reduce_mean(kept, [1, 2]), name="scores")
-    Path(sys.argv[1] if len(sys.argv) > 1 else "examples/model.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    Path(sys.argv[1] if len(sys.argv) > 1 else "examples/model.pb").write_bytes(
+        graph.as_graph_def().SerializeToString()
+    )
 
 
 if __name__ == "__main__":

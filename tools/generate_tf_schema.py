@@ -207,11 +207,11 @@ def definition(op: Any) -> str:
     return head + (tail[1:] if len(head.splitlines()[-1] + tail) <= 120 else f"\n{tail}")
 
 
-def rw_signatures(ops: list[Any]) -> str:
+def rw_files(ops: list[Any]) -> dict[str, str]:
     defined = {
         name
         for file in [ROOT / "rules/tf/ops.rw", *ROOT.glob("rules/tf/ops/*.rw")]
-        if file.name != "signatures.rw"
+        if file.name != "registry.rw"
         for name in re.findall(r"^op (\w+)\(", file.read_text(), re.MULTILINE)
     }
     out = [f"# {NOTICE}", "dialect tf", 'import "std/ops/helpers"', ""]
@@ -223,7 +223,10 @@ def rw_signatures(ops: list[Any]) -> str:
     out += [wrapped(f"attributes {op.name}(", attribute_texts(op), ")") for op in ops if op.name in defined]
     # An op with an attribute that no rule could name stays undeclared.
     plain = [op for op in ops if op.name not in defined and not RESERVED & {a.name for a in op.attr} - {"count"}]
-    return "\n".join([*out, "", *map(definition, plain), ""])
+    return {
+        "rules/tf/ops/signatures.rw": "\n".join([*out, ""]),
+        "rules/tf/ops/registry.rw": "\n".join([f"# {NOTICE}", "dialect tf", "", *map(definition, plain), ""]),
+    }
 
 
 def main() -> int:
@@ -235,7 +238,7 @@ def main() -> int:
             "adapters/tf/schema.h": cpp_numbers(),
             "adapters/tf/op_table.h": cpp_text("kOpTable", f"Each line is {op_form}", list(map(op_entry, ops))),
             "adapters/tf/message_table.h": cpp_text("kMessageTable", message_form, message_entries()),
-            "rules/tf/ops/signatures.rw": rw_signatures(ops),
+            **rw_files(ops),
         }
     )
 

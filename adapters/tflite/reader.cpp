@@ -329,6 +329,17 @@ void survey(Source& source, Graph& graph) {
   source.tail = source.file.substr(end);
 }
 
+void mark_shared_constants(Graph& graph) {
+  std::map<const char*, ValueId> holders;
+  for (const ValueId value : graph.value_ids()) {
+    if (graph[value].storage != Value::Storage::Dense) continue;
+    const ValueId first = holders.try_emplace(graph.constant(value).bytes().view.data(), value).first->second;
+    if (graph[first].scope == graph[value].scope) continue;
+    graph.mark_as_sharing(first);
+    graph.mark_as_sharing(value);
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Source> read_model(std::string_view file, Graph& graph) {
@@ -366,6 +377,7 @@ std::unique_ptr<Source> read_model(std::string_view file, Graph& graph) {
              }
            });
   }
+  if (graph.scope_ids().size() > 1) mark_shared_constants(graph);
   return source;
 }
 

@@ -75,6 +75,26 @@ Library::Library(std::string dialect, const StandardLibrary& standard, std::map<
   core.standard = true;
   read_module(core);
   preludes_[dialect_] = &load_standard(dialect_, "ops", std::nullopt);
+  for (const StandardLibrary::File& file : standard.files) {
+    if (file.dialect == dialect_ && file.name == "ops/registry") registry_ = file.text;
+  }
+}
+
+const Op* Library::load_from_registry(std::string_view op) {
+  const size_t start = registry_.empty() ? std::string_view::npos : registry_.find(fmt::format("\nop {}(", op));
+  if (start == std::string_view::npos) return nullptr;
+  const std::string_view statement = registry_.substr(start, registry_.find("\nop ", start + 1) - start);
+  Module& module = add_module({"std/ops/registry", std::string(statement)}, Grammar::File, dialect_);
+  module.standard = true;
+  read_module(module);
+  return op_entries_.back().op;
+}
+
+void Library::load_whole_registry() const {
+  for (size_t at = 0; (at = registry_.find("\nop ", at)) != std::string_view::npos;) {
+    at += std::string_view("\nop ").size();
+    find_op(registry_.substr(at, registry_.find('(', at) - at));
+  }
 }
 
 const Module& Library::load_file(std::string_view path) {

@@ -103,6 +103,8 @@ class Library final : public OpTable {
   const Module& load_path(std::string_view path, const Module* importer, std::optional<Span> at);
   const Module& load_standard(std::string_view dialect, std::string_view name, std::optional<Span> at);
   Module& add_module(Source source, Grammar grammar, std::string_view dialect);
+  const Op* load_from_registry(std::string_view op);
+  void load_whole_registry() const;
   void read_module(Module& module);
   void declare(Module& module, const Syntax& statement);
   void declare_op(const Module& module, const Syntax& statement);
@@ -114,6 +116,7 @@ class Library final : public OpTable {
 
   std::string dialect_;
   StandardLibrary standard_;
+  std::string_view registry_;  // `op` statements, each read when its op is first named
   std::map<std::string, std::string> params_;
   mutable std::recursive_mutex mutex_;
   int depth_ = 0;  // of imports, or of declarations that are being compiled

@@ -101,7 +101,8 @@ const Op& Library::op(const Module& module, const Syntax& name) {
 const Op* Library::find_op(std::string_view name) const {
   const std::scoped_lock lock(mutex_);
   const auto found = ops_by_name_.find(name);
-  return found == ops_by_name_.end() ? nullptr : found->second->op;
+  // Reading on first use does not change what the library means.
+  return found == ops_by_name_.end() ? const_cast<Library*>(this)->load_from_registry(name) : found->second->op;
 }
 
 const Datum* Library::enum_member(const Module& module, std::string_view name) {
@@ -127,6 +128,7 @@ std::string Library::op_for_operator(std::string_view symbol, size_t operands) c
 }
 
 std::vector<std::string> Library::op_names() const {
+  load_whole_registry();
   std::vector<std::string> names;
   for (const Op& op : ops_) {
     if (!op.is(Trait::Inline)) names.emplace_back(op.name());
@@ -141,6 +143,7 @@ std::vector<std::string> Library::tag_names() const {
 }
 
 std::vector<std::string> Library::attribute_names() const {
+  load_whole_registry();
   std::set<std::string_view> names;
   const auto add_from = [&](const Syntax& statement) {
     const Syntax* parameters =

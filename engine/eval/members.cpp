@@ -187,7 +187,7 @@ Datum member(Evaluator& evaluator, Datum base, Member which, std::string_view na
     const auto awaited = value.producer == NodeId::None ? std::span<const NodeId>() : graph.control_inputs(value.producer);
     return evaluator.arena.list_of(awaited, [&](NodeId node) { return evaluator.handle(node); });
   }
-  if (which == Member::Uses) return Datum::of_int(value.use_count);
+  if (which == Member::Uses) return Datum::of_int(value.use_count + (value.shares_bytes ? 1 : 0));
   if (which == Member::Users) return users_of(evaluator, base.value());
   return Datum::of(which == Member::NodeName && value.producer != NodeId::None ? graph.node_name(value.producer)
                                                                                : value.name);

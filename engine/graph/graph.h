@@ -65,6 +65,7 @@ struct Value {
   bool unnamed = false;       // `name` is only the stem of the name that it will get
   bool retyped = false;       // the model gives it another type than the file did
   bool is_attribute = false;  // a constant that the file will hold as an attribute of its users
+  bool shares_bytes = false;  // with a constant of another graph, so they stay in the file if this one goes
 
   bool is_constant() const { return storage == Storage::Dense || storage == Storage::Sparse; }
 };
@@ -225,6 +226,7 @@ class Graph {
   void retype(ValueId value, const Type* type);
   void set_scope(ValueId value, ScopeId scope) { values_[value].scope = scope; }
   void mark_as_attribute(ValueId value) { values_[value].is_attribute = true; }
+  void mark_as_sharing(ValueId value) { values_[value].shares_bytes = true; }
   void set_origin(ValueId value, Origin origin) { values_[value].origin = origin; }
   void rename(ValueId value, std::string_view name, bool only_a_stem = false);
   // Takes back the newest values, which nothing may use or produce.
@@ -252,9 +254,8 @@ class Graph {
   // Its results must be unused. Scopes that no other node refers to go with it. Appends to `released` each value
   // that loses a use.
   void erase_node(NodeId node, std::vector<ValueId>& released);
-  // Also those that only these call. A pinned function stays, as if a node called it.
+  // Also those that only these call.
   void erase_uncalled_functions();
-  void pin(ScopeId function, int change = 1) { scopes_[function].references += change; }
   // It must have no use and no producer.
   void erase_value(ValueId value);
 

@@ -256,7 +256,9 @@ def test_damage_is_an_error_and_no_crash(saved, tmp_path):
         damaged = bytearray(data)
         damaged[random.integers(len(data))] = random.integers(256)
         (tmp_path / "bad/saved_model.pb").write_bytes(damaged)
-        result = run("-n", "-e", "run freeze", "--rules", "std/optimize", tmp_path / "bad", status=None, errors="replace")
+        result = run(
+            "-n", "-e", "run freeze", "--rules", "std/optimize", tmp_path / "bad", status=None, errors="replace"
+        )
         assert result.returncode in (0, 2), result.stderr
         assert "internal" not in result.stderr
     (tmp_path / "bad/saved_model.pb").write_bytes(data[:-99])

@@ -545,3 +545,9 @@ def test_random_graphs(kind, tmp_path):
             error.add_note(f"seed {seed}")
             raise
     assert len(+fired) >= 12
+
+
+def test_weights_that_subgraphs_share_are_not_copied(corpus, tmp_path):
+    before = corpus("kv_cache_two_signatures")
+    after = rewrite(tmp_path, before, 'import "std/optimize"', "--set", "all_dense=true").path
+    assert after.stat().st_size <= before.stat().st_size
