@@ -118,8 +118,9 @@ ModelLoader loader_for(Model& model, std::vector<std::string>& notes) {
   return [&](const std::filesystem::path& path) {
     Model& other = *model.joined.emplace_back(std::make_unique<Model>(load_model(path)));
     try {
-      if (other.adapter != model.adapter)
+      if (other.adapter != model.adapter) {
         throw FormatError(fmt::format("it is for {}, not for {}", other.graph.dialect(), model.graph.dialect()));
+      }
       return OtherModel{&other.graph, model.adapter->take_in(model, other, notes)};
     } catch (const FormatError& cause) {
       throw Error(fmt::format("cannot join {}: {}", printable(path.string()), cause.what()));

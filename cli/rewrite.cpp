@@ -41,8 +41,9 @@ class NewFolder {
   ~NewFolder() {
     std::error_code ignored;
     const auto is_file = [&](const fs::directory_entry& entry) { return !entry.is_directory(ignored); };
-    if (!path_.empty() && std::ranges::none_of(fs::recursive_directory_iterator(path_, ignored), is_file))
+    if (!path_.empty() && std::ranges::none_of(fs::recursive_directory_iterator(path_, ignored), is_file)) {
       remove_all(path_, ignored);
+    }
   }
 
  private:
@@ -75,8 +76,9 @@ void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output, 
 
 std::vector<RuleSource> sources_of(const RewriteOptions& options) {
   std::vector<RuleSource> sources;
-  for (const std::string& shape : options.shapes)
+  for (const std::string& shape : options.shapes) {
     sources.push_back({RuleSource::Kind::Text, shape_statement(shape), "--shape"});
+  }
   std::ranges::copy(options.sources, std::back_inserter(sources));
   if (options.sources.empty()) sources.push_back({RuleSource::Kind::File, "std/optimize"});
   return sources;

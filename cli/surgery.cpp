@@ -44,7 +44,8 @@ std::string attribute_pair(std::string_view text) {
   if (equals == std::string_view::npos) throw Error(fmt::format("--attr takes NAME=VALUE, not `{}`", printable(text)));
   const std::string value(text.substr(equals + 1));
   double number = 0;
-  const bool is_literal = value == "true" || value == "false" || value.starts_with('[') || absl::SimpleAtod(value, &number);
+  const bool is_literal =
+      value == "true" || value == "false" || value.starts_with('[') || absl::SimpleAtod(value, &number);
   return fmt::format("[{}, {}]", quote(text.substr(0, equals)), is_literal ? value : quote(value));
 }
 
@@ -90,8 +91,9 @@ class Command {
 
 std::string shape_statement(const std::string& text) {
   const size_t equals = text.rfind('=');
-  if (equals == std::string::npos)
+  if (equals == std::string::npos) {
     throw Error(fmt::format("a shape is given as NAME=1,3,224,224, not `{}`", printable(text)));
+  }
   Words dimensions = absl::StrSplit(text.substr(equals + 1), absl::ByAnyChar(",[] "), absl::SkipEmpty());
   for (std::string& dimension : dimensions) {
     int64_t extent = 0;
@@ -128,7 +130,8 @@ void add_surgery_commands(CLI::App& app, RewriteOptions& options) {
                      "model.tflite --from a --to b --op custom.Block", [](const Given& given) {
                        if (given.text.empty() && given.function.empty()) throw Error("give --op or --function");
                        return fmt::format(
-                           "run fuse(inputs={}, outputs={}, {}{}, attributes={})", listed(given.first), listed(given.second),
+                           "run fuse(inputs={}, outputs={}, {}{}, attributes={})", listed(given.first),
+                           listed(given.second),
                            given.text.empty() ? "function=" + quote(given.function) : "op=" + op_text(given.text),
                            given.drops_constants ? ", constants=false" : "", listed(given.attributes, attribute_pair));
                      });
@@ -160,8 +163,9 @@ void add_surgery_commands(CLI::App& app, RewriteOptions& options) {
   rename.names("names", rename.given->first, "The old and new names", "OLD=NEW")->required();
   const Command reorder(app, options, "reorder", "Puts named inputs or outputs first", "model.tflite boxes scores",
                         [](const Given& given) {
-                          if (given.first.empty() && given.second.empty())
+                          if (given.first.empty() && given.second.empty()) {
                             throw Error("name some outputs, or some inputs with --input");
+                          }
                           return fmt::format("run reorder(inputs={}, outputs={})", listed(given.first),
                                              listed(given.second));
                         });

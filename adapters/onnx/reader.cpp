@@ -140,8 +140,9 @@ class Reader {
         add_scope(Scope::Kind::Function, proto, F::kName, opset_of(proto, F::kOpsetImport, source_.opset));
     graph_.define_function(op_id(bytes_of(proto, F::kDomain), graph_[scope].name, bytes_of(proto, F::kOverload)),
                            scope);
-    for (const std::string_view attribute : all_of(proto, F::kAttributeProto))
+    for (const std::string_view attribute : all_of(proto, F::kAttributeProto)) {
       note_copied_tensors(all_of(attribute, AttributeFields::kT));
+    }
   }
 
   // Tensors in messages that are copied whole, and so go on naming the input's side files.
@@ -159,8 +160,9 @@ class Reader {
         trained_[bytes_of(binding, EntryFields::kKey)] = true;
       }
     }
-    for (const uint32_t number : {F::kInitialization, F::kAlgorithm})
+    for (const uint32_t number : {F::kInitialization, F::kAlgorithm}) {
       note_copied_tensors(graph_body(bytes_of(proto, number)).initializers);
+    }
     for (Parts graphs = {bytes_of(proto, F::kAlgorithm)}; !graphs.empty();) {
       const Body body = graph_body(graphs.back());
       graphs.pop_back();

@@ -107,8 +107,9 @@ class Writer {
       };
       Message annotation = renamed(field.bytes(), F::kTensorName, F::kQuantParameterTensorNames);
       for (const Field& entry : Fields(field.bytes())) {
-        if (entry.number == F::kQuantParameterTensorNames)
+        if (entry.number == F::kQuantParameterTensorNames) {
           annotation.message(entry.number, renamed(entry.bytes(), EntryFields::kValue, 0));
+        }
       }
       if (is_whole) message.message(field.number, annotation);
     }

@@ -58,8 +58,9 @@ std::string block_at(std::string_view file, Cursor& handle) {
   const std::string_view stored = cursor.take(std::min<uint64_t>(size, file.size()) + 1);
   if (cursor.fixed32() != checksum(stored)) throw Undefined("it is damaged: a block has a wrong checksum");
   std::string block(stored.substr(0, size));
-  if (stored.back() != 0 && !snappy::Uncompress(stored.data(), size, &block))
+  if (stored.back() != 0 && !snappy::Uncompress(stored.data(), size, &block)) {
     throw Undefined("a block cannot be unpacked");
+  }
   return block;
 }
 
@@ -98,9 +99,10 @@ fs::path prefix_of(const fs::path& path) {
       if (file.path().extension() == ".index") found.push_back(file.path());
     }
   }
-  if (found.size() != 1)
+  if (found.size() != 1) {
     throw Error(fmt::format("{} holds {}", printable(path.string()), counted(found.size(), "checkpoint")),
                 "name one .index file");
+  }
   return found[0].replace_extension();
 }
 
@@ -118,8 +120,9 @@ void Checkpoint::read_index() {
   constexpr size_t kFooterSize = 48;
   const InputFile index(prefix_.string() + ".index");
   const std::string_view file = index.bytes();
-  if (file.size() < kFooterSize || !file.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb"))
+  if (file.size() < kFooterSize || !file.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb")) {
     throw Undefined("it is no checkpoint's index, or is cut short");
+  }
   Cursor footer{file.substr(file.size() - kFooterSize)};
   block_at(file, footer);
   for_each_entry(block_at(file, footer), [&](const std::string&, std::string_view bytes) {
@@ -144,11 +147,13 @@ Tensor Checkpoint::read(const std::string& key) {
     const std::string_view bytes = cursor.take(integer_of(entry, F::kSize));
     if (type.dtype == DType::String) return strings_from({bytes}, type.shape);
     if (bits(type.dtype) == 0) throw Undefined("no constant can have its type");
-    if (bytes.size() != byte_count(type.dtype, element_count(type.shape)))
+    if (bytes.size() != byte_count(type.dtype, element_count(type.shape))) {
       throw Undefined("its size does not fit its shape");
+    }
     for (const Field& field : Fields(entry)) {
-      if (field.number == F::kCrc32C && Cursor{field.payload}.fixed32() != checksum(bytes))
+      if (field.number == F::kCrc32C && Cursor{field.payload}.fixed32() != checksum(bytes)) {
         throw Undefined("it is damaged: its checksum is wrong");
+      }
     }
     return Tensor::viewing(type.dtype, type.shape, bytes);
   } catch (const Undefined& cause) {

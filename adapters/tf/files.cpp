@@ -61,8 +61,9 @@ std::vector<fs::path> other_files(const Source& source) {
 
 void bring_along(const Source& source, const fs::path& from, const fs::path& to, OutputFiles& out) {
   if (real_path(from) == real_path(to)) return;
-  if (!belongs_to(from, source.file.path()))
+  if (!belongs_to(from, source.file.path())) {
     throw FormatError(fmt::format("{} leads out of the model's folder", printable(from.string())));
+  }
   const InputFile file(from);
   out.add(to).copy(file, file.bytes());
 }
@@ -85,26 +86,30 @@ void add_companions(const Model& model, const Source& source, Container containe
   const bool needs_values = has_others || !model.graph.changed() || (!source.is_frozen && has_variables(model.graph));
   const auto checkpoint = needs_values ? checkpoint_files(checkpoint_of(source)) : std::map<fs::path, std::string>();
   if (container == Container::Graph) {
-    if (!checkpoint.empty() && has_variables(model.graph))
+    if (!checkpoint.empty() && has_variables(model.graph)) {
       notes.emplace_back("a GraphDef holds no values of variables; `run freeze` makes constants of them");
+    }
     return;
   }
-  for (const auto& [file, ending] : checkpoint)
+  for (const auto& [file, ending] : checkpoint) {
     bring_along(source, file, checkpoint_beside(out.path(), container).string() + ending, out);
+  }
   for (const fs::path& file : container == Container::SavedModel ? other_files(source) : std::vector<fs::path>()) {
     const bool is_stale =
         model.graph.changed() && (file.filename() == "fingerprint.pb" ||
                                   (file.filename() == "keras_metadata.pb" && !keeps_object_graph(source, model.graph)));
-    if (!is_stale)
+    if (!is_stale) {
       bring_along(source, file, folder_of(out.path()) / file.lexically_relative(folder_of(source.file.path())), out);
+    }
   }
 }
 
 Message contents(const Source& source, const Graph& graph, Container container, std::vector<std::string>& notes) {
-  if (container == Container::Graph)
+  if (container == Container::Graph) {
     return graph.changed() ? write_graph(source, graph, false).message : Message().raw(source.graph);
+  }
   const bool is_as_it_was = !graph.changed() && source.form.container == Container::SavedModel;
-  const Message meta_graph = is_as_it_was ? Message().raw(source.meta_graph) : write_meta_graph(source, graph, notes);
+  Message meta_graph = is_as_it_was ? Message().raw(source.meta_graph) : write_meta_graph(source, graph, notes);
   if (container == Container::MetaGraph) return meta_graph;
   Message message;
   if (source.form.container != Container::SavedModel) {
@@ -143,8 +148,9 @@ void write_model(const Model& model, const Source& source, OutputFiles& out, std
     out.main().copy(source.file, source.file.bytes());
   } else {
     const Message message = contents(source, model.graph, form.container, notes);
-    if (message.size() > protobuf::kLargestMessage)
+    if (message.size() > protobuf::kLargestMessage) {
       throw FormatError("it would be over 2 GiB, which no GraphDef can be");
+    }
     if (form.is_text) out.main().write(text_of(message.str(), form.container));
     if (!form.is_text) message.write([&](std::string_view bytes) { out.main().copy(source.file, bytes); });
   }

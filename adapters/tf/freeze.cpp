@@ -44,7 +44,9 @@ class Freezer {
       }
     }
     if (!changing.empty()) {
-      driver_.notes.push_back(fmt::format("the outputs change these variables, which stay and start with their saved values: {}", quoted_names(graph_, changing)));
+      driver_.notes.push_back(
+          fmt::format("the outputs change these variables, which stay and start with their saved values: {}",
+                      quoted_names(graph_, changing)));
     }
     source_.is_frozen = true;
     driver_.count_change();
@@ -65,11 +67,16 @@ class Freezer {
     const bool is_handle = type->dtype == DType::Resource;
     const NodeId next = graph_[variable].next;
     const auto first_new = static_cast<NodeId>(graph_.node_ids().size());
-    const auto named = [&](std::string_view ending) { return graph_.interner.text(fmt::format("{}{}", graph_[old].name, ending)); };
-    const auto add = [&](std::string_view op, std::string_view ending, std::vector<ValueId> operands, const std::vector<const Type*>& types) {
-      const IdRange<ValueId> results{static_cast<ValueId>(graph_.value_ids().size()), static_cast<uint32_t>(types.size())};
+    const auto named = [&](std::string_view ending) {
+      return graph_.interner.text(fmt::format("{}{}", graph_[old].name, ending));
+    };
+    const auto add = [&](std::string_view op, std::string_view ending, std::vector<ValueId> operands,
+                         const std::vector<const Type*>& types) {
+      const IdRange<ValueId> results{static_cast<ValueId>(graph_.value_ids().size()),
+                                     static_cast<uint32_t>(types.size())};
       for (const Type* result : types) graph_.add_value(kMain, result, named(ending));
-      const NodeId node = graph_.add_node({.op = graph_.interner.op(op), .results = results, .scope = kMain}, operands, next);
+      const NodeId node =
+          graph_.add_node({.op = graph_.interner.op(op), .results = results, .scope = kMain}, operands, next);
       if (types.empty()) graph_.set_node_name(node, named(ending));
       return node;
     };
@@ -77,14 +84,17 @@ class Freezer {
     const auto scalar = [&](DType dtype) { return graph_.interner.type({.dtype = dtype, .ranked = true}); };
     const ValueId value = graph_.add_value(kMain, graph_.interner.type(Type::of(start)), named("/start"));
     graph_.set_constant(value, start);
-    const NodeId check = add(is_handle ? "VarIsInitializedOp" : "IsVariableInitialized", kStartCheck, {old}, {scalar(DType::Bool)});
+    const NodeId check =
+        add(is_handle ? "VarIsInitializedOp" : "IsVariableInitialized", kStartCheck, {old}, {scalar(DType::Bool)});
     const NodeId fork = add(is_handle ? "Switch" : "RefSwitch", "/fork", {old, result(check)}, {type, type});
-    NodeId set = add(is_handle ? "AssignVariableOp" : "Assign", "/set", {result(fork), value}, std::vector(is_handle ? 0 : 1, type));
+    NodeId set = add(is_handle ? "AssignVariableOp" : "Assign", "/set", {result(fork), value},
+                     std::vector(is_handle ? 0 : 1, type));
     if (is_handle) {
       const NodeId after = add("Identity", "/after_set", {result(fork)}, {type});
       graph_.add_control_edge(std::exchange(set, after), after);
     }
-    const NodeId join = add(is_handle ? "Merge" : "RefMerge", "/started", {result(set), result(fork, 1)}, {type, scalar(DType::I32)});
+    const NodeId join =
+        add(is_handle ? "Merge" : "RefMerge", "/started", {result(set), result(fork, 1)}, {type, scalar(DType::I32)});
     std::vector<UseId> moved;
     graph_.redirect(std::array{Redirect{old, result(join), old}}, first_new, moved);
   }
@@ -109,22 +119,25 @@ class Freezer {
         const size_t place = index_of(value) - index_of(graph_[restore].results.first);
         if (place < keys.size()) keys_[node].push_back(keys[place]);
       }
-      if (const Datum* name = find_attribute(graph_.attributes(node), "shared_name"))
+      if (const Datum* name = find_attribute(graph_.attributes(node), "shared_name")) {
         keys_[node].emplace_back(name->text());
+      }
       keys_[node].emplace_back(graph_.node_name(node));
     }
   }
 
   Tensor value_of(NodeId variable, const std::filesystem::path& weights) {
     const std::filesystem::path path = weights.empty() ? checkpoint_of(source_) : weights;
-    if (path.empty())
+    if (path.empty()) {
       throw Error("a GraphDef holds no values of its variables", "name their checkpoint with --weights");
+    }
     if (!source_.checkpoint) source_.checkpoint.emplace(path);
     Checkpoint& checkpoint = *source_.checkpoint;
     const std::string name = quote(graph_.node_name(variable));
     const auto key = std::ranges::find_if(keys_[variable], [&](const std::string& k) { return checkpoint.has(k); });
-    if (key == keys_[variable].end())
+    if (key == keys_[variable].end()) {
       throw Error(fmt::format("the checkpoint {} has no value for {}", printable(checkpoint.prefix().string()), name));
+    }
     const Tensor tensor = checkpoint.read(*key);
     const std::string_view node = source_.values[graph_[graph_[variable].results.first].origin].node;
     const DType dtype = dtype_of(integer_of(lookup(node, NodeFields::kAttr, "dtype"), AttributeFields::kType));
@@ -159,12 +172,14 @@ class Freezer {
     for (NodeId node = is_stated ? NodeId::None : graph_[kMain].last; node != NodeId::None;
          node = graph_[node].previous) {
       if (!fed.contains(node) || training.contains(node) || needed_.contains(node) ||
-          graph_[node].role != Role::Compute)
+          graph_[node].role != Role::Compute) {
         continue;
+      }
       if (graph_[node].results.empty() || writers_.contains(node)) continue;
       bool is_trained_on = false;
-      for (const UseId use : graph_.uses(graph_[node].results.first))
+      for (const UseId use : graph_.uses(graph_[node].results.first)) {
         is_trained_on = is_trained_on || training.contains(graph_[use].user);
+      }
       if (!is_trained_on) continue;
       needed_.add(node);
       exposed.push_back(graph_[node].results.first);

@@ -17,8 +17,9 @@ class GraphWriter {
   GraphWriter(const Source& source, const Graph& graph)
       : source_(source), graph_(graph), constants_(graph.scope_ids().size()), function_names_(constants_.size()) {
     for (const ValueId value : graph.value_ids()) {
-      if (!graph[value].erased && graph[value].is_constant() && is_written(value))
+      if (!graph[value].erased && graph[value].is_constant() && is_written(value)) {
         constants_[graph[value].scope].push_back(value);
+      }
     }
     std::set<std::string, std::less<>> taken;
     for (const ScopeId scope : graph.scope_ids()) {
@@ -32,8 +33,9 @@ class GraphWriter {
   Message write(bool keeps_all_functions) {
     Message message;
     main_->write(message, GraphFields::kNode);
-    if (const Message functions = library(keeps_all_functions); functions.size() > 0)
+    if (const Message functions = library(keeps_all_functions); functions.size() > 0) {
       message.message(GraphFields::kLibrary, functions);
+    }
     return message.copy(source_.graph, {GraphFields::kNode, GraphFields::kLibrary});
   }
 
@@ -78,8 +80,9 @@ class GraphWriter {
         graph_[boundary].origin == kNoOrigin ? "" : source_.boundaries[graph_[boundary].origin];
     const ValueId value = graph_.boundary_value(boundary);
     const DType dtype = graph_[value].type->dtype;
-    if (!old.empty() && (dtype == DType::Unknown || dtype == dtype_of(integer_of(old, F::kType))))
+    if (!old.empty() && (dtype == DType::Unknown || dtype == dtype_of(integer_of(old, F::kType)))) {
       return Message().raw(old);
+    }
     is_changed = true;
     return Message().bytes(F::kName, name).integer(F::kType, nodes.code(value));
   }
@@ -94,8 +97,9 @@ class GraphWriter {
     Message signature;
     signature.bytes(OpFields::kName, function_names_[scope]);
     bool is_changed = false;
-    for (const NodeId input : graph_[scope].inputs)
+    for (const NodeId input : graph_[scope].inputs) {
       signature.message(OpFields::kInputArg, argument(nodes, input, nodes.names().of(input), is_changed));
+    }
     for (const NodeId& output : graph_[scope].outputs) {
       const Origin origin = graph_[output].origin;
       const std::string name = origin == kNoOrigin
@@ -162,8 +166,9 @@ class GraphWriter {
     for (const std::string_view old : all_of(source_.graph, GraphFields::kLibrary)) {
       for (const Field& field : Fields(old)) {
         const auto is_there = [&](uint32_t number) { return written.contains(bytes_of(field.bytes(), number)); };
-        if (field.number == F::kGradient ? is_there(1) && is_there(2) : field.number != F::kFunction)
+        if (field.number == F::kGradient ? is_there(1) && is_there(2) : field.number != F::kFunction) {
           message.raw(field.whole);
+        }
       }
     }
     return message;

@@ -36,8 +36,9 @@ OriginShifts take_in(Source& source, const Graph& graph, const Source& other, Gr
           fmt::format("its function {} differs from the first model's", quote(op.substr(kCustomPrefix.size()))));
     }
   }
-  if (!references_in(other).initializers.empty())
+  if (!references_in(other).initializers.empty()) {
     notes.emplace_back("the second model's initializers no longer run when the model is loaded");
+  }
   source.joined.push_back(&other);
   keep_apart(other_graph, source.joined.size() + 1);
   for (const std::string_view function : other.functions) {

@@ -143,12 +143,14 @@ std::string binary_of(std::string_view text, Container container) {
 std::string text_of(std::string_view binary, Container container) {
   Prototypes prototypes;
   const std::unique_ptr<pb::Message> message = prototypes.make(container);
-  if (!message->ParseFromArray(binary.data(), static_cast<int>(binary.size())))
+  if (!message->ParseFromArray(binary.data(), static_cast<int>(binary.size()))) {
     throw FormatError("the input is damaged");
+  }
   const size_t size = message->ByteSizeLong();
   message->DiscardUnknownFields();
-  if (message->ByteSizeLong() != size)
+  if (message->ByteSizeLong() != size) {
     throw FormatError("it has fields that are newer than this program, which text cannot hold");
+  }
   std::string text;
   pb::TextFormat::PrintToString(*message, &text);
   return text;

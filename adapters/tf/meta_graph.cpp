@@ -60,8 +60,9 @@ class MetaGraphWriter {
     const std::string_view old = source_.meta_graph;
     Message info;
     info.copy(bytes_of(old, F::kMetaInfoDef), {has_objects_ ? 0 : uint32_t{MetaInfoFields::kFunctionAliases}});
-    if (all_of(bytes_of(old, F::kMetaInfoDef), MetaInfoFields::kTags).empty())
+    if (all_of(bytes_of(old, F::kMetaInfoDef), MetaInfoFields::kTags).empty()) {
       info.bytes(MetaInfoFields::kTags, "serve");
+    }
     Message message;
     message.message(F::kMetaInfoDef, info).message(F::kGraphDef, written_.message);
     std::string_view open_signature;
@@ -72,16 +73,18 @@ class MetaGraphWriter {
     for (const Field& field : Fields(old)) {
       if (field.number == F::kSignatureDef) {
         const std::string_view key = bytes_of(field.bytes(), kKey);
-        key == kInitSignature && !has_objects_ ? add_main_op(message, bytes_of(field.bytes(), kValue))
+        key == kInitSignature && !has_objects_
+            ? add_main_op(message, bytes_of(field.bytes(), kValue))
             : add_signature(message, key, bytes_of(field.bytes(), kValue), key == open_signature);
       } else if (field.number == F::kCollectionDef) {
         add_collection(message, bytes_of(field.bytes(), kKey), bytes_of(field.bytes(), kValue));
       } else if (field.number == F::kSaverDef || field.number == F::kAssetFileDef) {
         const std::optional<Message> kept =
             renamed(field.number == F::kSaverDef ? field.bytes() : bytes_of(field.bytes(), 1));
-        if (kept)
+        if (kept) {
           message.message(field.number,
                           field.number == F::kSaverDef ? *kept : Message().message(1, *kept).copy(field.bytes(), {1}));
+        }
       } else if (field.number == F::kObjectGraphDef && !has_objects_) {
         notes_.emplace_back(
             "the saved objects no longer describe the graph and are left out; its signatures still load");
@@ -133,7 +136,8 @@ class MetaGraphWriter {
     const std::string_view info = lookup(signature, SignatureFields::kOutputs, kInitSignature);
     const std::optional<std::string> name = written_.renaming(bytes_of(info, TensorInfoFields::kName));
     if (!name || !lookup(source_.meta_graph, F::kCollectionDef, kMainOp).empty()) return;
-    message.message(F::kCollectionDef, entry(kMainOp, Message().message(CollectionFields::kNodeList, Message().bytes(1, *name))));
+    message.message(F::kCollectionDef,
+                    entry(kMainOp, Message().message(CollectionFields::kNodeList, Message().bytes(1, *name))));
   }
 
   Message info_of(ValueId value) const {
@@ -166,17 +170,20 @@ class MetaGraphWriter {
       }
       for (const NodeId node : is_open ? boundary : std::vector<NodeId>()) {
         const ValueId value = graph_.boundary_value(node);
-        if (old.empty() || graph_[node].origin >= source_.boundary_count)
+        if (old.empty() || graph_[node].origin >= source_.boundary_count) {
           signature.message(side, entry(graph_[value].name, info_of(value)));
+        }
       }
       has_outputs = signature.size() > before;
     }
     if (old.empty()) signature.bytes(SignatureFields::kMethodName, "tensorflow/serving/predict");
-    if (has_outputs)
+    if (has_outputs) {
       message.message(F::kSignatureDef,
                       entry(key, signature.copy(old, {SignatureFields::kInputs, SignatureFields::kOutputs})));
-    if (!has_outputs && !names_an_op(key))
+    }
+    if (!has_outputs && !names_an_op(key)) {
       notes_.push_back(fmt::format("the signature {} has no output left, and is dropped", quote(key)));
+    }
   }
 
   bool is_listed_as(NodeId boundary, std::string_view tensor) const {
@@ -205,8 +212,9 @@ References references_in(const Source& source) {
   for (const auto& [key, signature] : signatures) {
     for (const uint32_t side : {SignatureFields::kInputs, SignatureFields::kOutputs}) {
       std::map<std::string_view, std::string_view> infos;
-      for (const std::string_view bytes : all_of(signature, side))
+      for (const std::string_view bytes : all_of(signature, side)) {
         infos[bytes_of(bytes, kKey)] = bytes_of(bytes, kValue);
+      }
       for (const auto& [name, info] : infos) {
         const std::string_view tensor = bytes_of(info, TensorInfoFields::kName);
         if (tensor.empty() || names_an_op(key)) {
@@ -221,8 +229,9 @@ References references_in(const Source& source) {
   add_names(source, saver, references.loaders);
   const std::string_view file_name = bytes_of(saver, SaverFields::kFilenameTensorName);
   if (is_name(source, file_name)) references.fed_by_loader.push_back(file_name);
-  for (const std::string_view asset : all_of(meta_graph, F::kAssetFileDef))
+  for (const std::string_view asset : all_of(meta_graph, F::kAssetFileDef)) {
     add_names(source, bytes_of(asset, 1), references.fed_by_loader);
+  }
   for (const std::string_view bytes : all_of(meta_graph, F::kCollectionDef)) {
     const std::string_view key = bytes_of(bytes, kKey);
     if (is_context(key)) continue;
@@ -231,8 +240,9 @@ References references_in(const Source& source) {
               : key == "saved_model_assets" ? references.fed_by_loader
                                             : references.kept);
   }
-  for (const auto* names : {&references.initializers, &references.fed_by_loader})
+  for (const auto* names : {&references.initializers, &references.fed_by_loader}) {
     std::ranges::copy(*names, std::back_inserter(references.loaders));
+  }
   references.keeps_constants = !bytes_of(meta_graph, F::kObjectGraphDef).empty();
   return references;
 }
@@ -247,8 +257,9 @@ bool keeps_object_graph(const Source& source, const Graph& graph) {
     if (index_of(node) >= source.node_count && graph.op_name(node) != "Identity") return false;
     if (graph[node].role == Node::Role::Compute) continue;
     const Value& value = graph[graph.boundary_value(node)];
-    if (value.retyped || TensorName(value.name).node != TensorName(source.boundaries[graph[node].origin]).node)
+    if (value.retyped || TensorName(value.name).node != TensorName(source.boundaries[graph[node].origin]).node) {
       return false;
+    }
   }
   return true;
 }

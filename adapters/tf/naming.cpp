@@ -21,16 +21,18 @@ Naming::Naming(const Source& source, const Graph& graph, ScopeId scope, std::spa
   if (scope == kMain) name_interface();
   for (const NodeId input : graph[scope].inputs) {
     const bool is_old_argument = scope != kMain && graph[input].origin != kNoOrigin;
-    if (is_old_argument)
+    if (is_old_argument) {
       taken_.insert(nodes_[input] = bytes_of(source.boundaries[graph[input].origin], ArgumentFields::kName));
+    }
   }
   // Old nodes have the first right to their names.
   for (const bool is_old : {true, false}) {
     for (const NodeId node : graph.nodes(scope)) {
       const Node::Role role = graph[node].role;
       const bool is_old_op = role == Node::Role::Compute && index_of(node) < source.node_count;
-      if (role == Node::Role::Output || role == Node::Role::Keep || is_old != is_old_op || nodes_.contains(node))
+      if (role == Node::Role::Output || role == Node::Role::Keep || is_old != is_old_op || nodes_.contains(node)) {
         continue;
+      }
       const std::string_view name =
           graph[node].results.empty() ? graph.node_name(node) : graph[graph[node].results.first].name;
       nodes_[node] = fresh(name.empty()                                  ? graph.op_name(node)

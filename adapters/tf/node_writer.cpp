@@ -81,10 +81,12 @@ std::string_view NodeWriter::heir_of(std::string_view old) const {
   if (heirs_.try_emplace("").second) {
     for (const NodeId node : graph_.nodes(scope_)) {
       const bool is_old = graph_[node].origin != kNoOrigin && index_of(node) < source_.node_count;
-      if (is_old && graph_[node].role == Node::Role::Compute)
+      if (is_old && graph_[node].role == Node::Role::Compute) {
         heirs_[source_.nodes[graph_[node].origin].name] = names_.of(node);
-      if (is_old && graph_[node].role == Node::Role::Input && scope_ == kMain)
+      }
+      if (is_old && graph_[node].role == Node::Role::Input && scope_ == kMain) {
         heirs_[source_.boundaries[graph_[node].origin]] = names_.of(node);
+      }
     }
     for (const ValueId value : constants_) heirs_.try_emplace(bytes_of(stored(value).node, F::kName), names_.of(value));
     heirs_[""] = {};
@@ -99,8 +101,9 @@ Message NodeWriter::finished(Message& node, std::string_view old, const Attribut
     const std::string_view key = field.number == F::kAttr ? bytes_of(field.bytes(), kKey) : "";
     const bool is_stale = is_retyped && (key == kOutputShapes || field.number == F::kExperimentalType);
     if (field.number <= F::kInput || is_stale || changed.contains(key) ||
-        (field.number == F::kDevice && source_.drops_devices))
+        (field.number == F::kDevice && source_.drops_devices)) {
       continue;
+    }
     if (key != kColocation) {
       node.raw(field.whole);
       continue;
@@ -166,8 +169,9 @@ void NodeWriter::add_types(NodeId id, const Signature& signature, Attributes& at
     const std::vector<Argument>& arguments = of_results ? signature.outputs : signature.inputs;
     const size_t count = of_results ? node.results.size() : node.operands.size();
     const Ports ports = ports_of(arguments, graph_.attributes(id), count);
-    if (ports.size() != count)
+    if (ports.size() != count) {
       throw FormatError(fmt::format("{} does not fit its op's signature", describe(graph_, id)));
+    }
     for (const Argument& argument : arguments) {
       Message types;
       int64_t items = 0;
@@ -177,13 +181,15 @@ void NodeWriter::add_types(NodeId id, const Signature& signature, Attributes& at
         const int64_t type = known_code(value) != 0 ? known_code(value) : ports[i].code;
         if (!argument.type_attribute.empty() && type != 0) attributes[argument.type_attribute] = one_type(type);
         if (!argument.list_attribute.empty()) types.append(one_type(type != 0 ? type : code(value)));
-        if (!of_results && !argument.type_attribute.empty() && !attributes.contains(argument.type_attribute))
+        if (!of_results && !argument.type_attribute.empty() && !attributes.contains(argument.type_attribute)) {
           code(value);
+        }
         ++items;
       }
       if (!argument.list_attribute.empty()) attributes[argument.list_attribute] = listed(types);
-      if (!argument.count_attribute.empty())
+      if (!argument.count_attribute.empty()) {
         attributes[argument.count_attribute] = Message().integer(AttributeFields::kI, items);
+      }
     }
   }
 }
@@ -211,8 +217,9 @@ Message NodeWriter::node(NodeId id, std::span<const std::string> inputs) const {
   Message message;
   message.bytes(F::kName, names_.of(id)).bytes(F::kOp, op);
   for (const std::string& input : inputs) message.bytes(F::kInput, input);
-  for (const NodeId earlier : graph_.control_inputs(id))
+  for (const NodeId earlier : graph_.control_inputs(id)) {
     message.bytes(F::kInput, fmt::format("^{}", names_.of(earlier)));
+  }
 
   bool is_retyped = source_.is_frozen;
   for (const ValueId result : node.results) is_retyped = is_retyped || graph_[result].retyped;
@@ -220,8 +227,9 @@ Message NodeWriter::node(NodeId id, std::span<const std::string> inputs) const {
   const Signature* signature = source_.signatures.find(op);
   if (signature != nullptr && (is_new || source_.is_frozen)) add_types(id, *signature, attributes);
   if (is_retyped && !is_new && !graph_.scopes_of(id).empty() &&
-      graph_.op_name(id).find("Dataset") == std::string_view::npos)
+      graph_.op_name(id).find("Dataset") == std::string_view::npos) {
     attributes["output_shapes"];
+  }
   const bool has_functions = !graph_.scopes_of(id).empty();
   std::string_view device =
       is_new && !node.results.empty() ? bytes_of(stored(node.results.first).node, F::kDevice) : "";
@@ -253,8 +261,9 @@ void NodeWriter::write(Message& body, uint32_t number) {
     body.message(number, constant(value, name, std::span(&anchor, anchor == NodeId::None ? 0 : 1)));
     return input->second = fmt::format("{}{}", name, scope_ == kMain ? "" : ":output:0");
   };
-  for (const NodeId input : scope_ == kMain ? graph_[scope_].inputs : std::vector<NodeId>())
+  for (const NodeId input : scope_ == kMain ? graph_[scope_].inputs : std::vector<NodeId>()) {
     body.message(number, placeholder(input));
+  }
   std::vector<std::string> inputs;
   for (const NodeId id : graph_.nodes(scope_)) {
     const Node& current = graph_[id];

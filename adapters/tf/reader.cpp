@@ -67,8 +67,9 @@ class BodyReader {
     for (const auto& [key, tensor] : references.outputs) {
       const ValueId value = value_named(tensor);
       graph_.aliases.emplace(key, value);
-      if (std::ranges::none_of(graph_[scope_].outputs, [&](NodeId n) { return graph_.boundary_value(n) == value; }))
+      if (std::ranges::none_of(graph_[scope_].outputs, [&](NodeId n) { return graph_.boundary_value(n) == value; })) {
         hold(tensor, Role::Output);
+      }
     }
     for (const std::string_view name : references.kept) hold(name, Role::Keep);
     for (const std::string_view name : references.loaders) graph_.loaders.push_back(hold(name, Role::Keep));
@@ -116,7 +117,7 @@ class BodyReader {
  private:
   bool in_function() const { return scope_ != kMain; }
 
-  void on_behalf_of(const ParsedNode& node, absl::FunctionRef<void()> action) {
+  static void on_behalf_of(const ParsedNode& node, absl::FunctionRef<void()> action) {
     const auto fail = [&](const std::exception& cause) {
       throw FormatError(fmt::format("{} {}: {}", printable(node.op), quote(node.name), cause.what()));
     };
@@ -135,10 +136,12 @@ class BodyReader {
     bool has_unknown_ops = false;
     for (const std::string_view proto : protos) {
       ParsedNode& node = nodes_.emplace_back(proto);
-      if (node.name.empty() || node.op.empty())
+      if (node.name.empty() || node.op.empty()) {
         throw FormatError(fmt::format("node {} has no name or no op", nodes_.size()));
-      if (!by_name_.try_emplace(node.name, &node).second)
+      }
+      if (!by_name_.try_emplace(node.name, &node).second) {
         throw FormatError(fmt::format("two nodes are named {}", quote(node.name)));
+      }
       const auto [known, is_new] = signatures_.try_emplace(node.op);
       node.signature = is_new ? known->second = source_.signatures.find(node.op) : known->second;
       has_unknown_ops = has_unknown_ops || node.signature == nullptr;
@@ -189,8 +192,9 @@ class BodyReader {
   }
 
   ValueId value_named(std::string_view tensor) const {
-    if (const auto argument = arguments_.find(tensor); argument != arguments_.end())
+    if (const auto argument = arguments_.find(tensor); argument != arguments_.end()) {
       return graph_.boundary_value(argument->second);
+    }
     const ParsedNode& node = node_named(tensor.substr(0, tensor.find(':')));
     const size_t port = port_in(node, tensor);
     if (port >= node.results.size()) {
@@ -230,7 +234,8 @@ class BodyReader {
                              node.op.starts_with("Var") || node.op.starts_with("Scatter"));
     const DType dtype = graph_[node.results.first].type->dtype;
     const bool saves = dtype == DType::String && node.op == "Identity" && !node.awaited.empty();
-    const bool is_output = may_be_output && node.op != "Const" && !has_effect && !saves && !is_gradient(node.name) && node.op != "ReadVariableOp" && node.name.find("/Read/") == std::string_view::npos &&
+    const bool is_output = may_be_output && node.op != "Const" && !has_effect && !saves && !is_gradient(node.name) &&
+                           node.op != "ReadVariableOp" && node.name.find("/Read/") == std::string_view::npos &&
                            dtype != DType::Resource;
     // The others are what training would need.
     const size_t count =
@@ -292,8 +297,9 @@ class BodyReader {
                types != nullptr && types->is(Datum::Kind::List)) {
       std::ranges::transform(types->list(), std::back_inserter(codes), code_in);
     }
-    if (node.signature == nullptr)
+    if (node.signature == nullptr) {
       codes.resize(std::max({codes.size(), node.ports.size(), size_t{node.is_awaited ? 0U : 1U}}));
+    }
     attributes_.clear();
     node.results = {static_cast<ValueId>(graph_.value_ids().size()), static_cast<uint32_t>(codes.size())};
     for (size_t i = 0; i < codes.size(); ++i) {
@@ -405,13 +411,15 @@ std::unique_ptr<Source> read_model(const InputFile& file, Graph& graph) {
   const Container container = source->form.container;
   if (source->form.is_text) source->parsed = binary_of(file.bytes(), container);
   source->bytes = source->form.is_text ? source->parsed : file.bytes();
-  if (container != Container::Graph)
+  if (container != Container::Graph) {
     source->meta_graph = container == Container::MetaGraph ? source->bytes : served_meta_graph(source->bytes);
+  }
   source->graph =
       container == Container::Graph ? source->bytes : bytes_of(source->meta_graph, MetaGraphFields::kGraphDef);
   const std::string_view info = bytes_of(source->meta_graph, MetaGraphFields::kMetaInfoDef);
-  for (const std::string_view op : all_of(bytes_of(info, MetaInfoFields::kStrippedOpList), 1))
+  for (const std::string_view op : all_of(bytes_of(info, MetaInfoFields::kStrippedOpList), 1)) {
     source->signatures.add(op);
+  }
 
   graph.has_portable_origins = graph.is_open = true;
   graph.add_scope(Scope::Kind::Entry, {}, 0);

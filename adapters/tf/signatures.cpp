@@ -66,8 +66,9 @@ Ports ports_of(std::span<const Argument> arguments, std::span<const Attribute> a
                           : number != nullptr               ? (number->is(Datum::Kind::Int) ? number->integer : -1)
                           : argument.list_attribute.empty() ? argument.count
                                                             : std::ssize(types);
-    if (count < 0 || count > kMostPorts)
+    if (count < 0 || count > kMostPorts) {
       throw FormatError(fmt::format("it cannot have {} of {}", count, quote(argument.name)));
+    }
     for (uint32_t i = 0; i < count; ++i) {
       ports.push_back({&argument, i,
                        i < types.size()  ? code_in(types[i])
@@ -104,8 +105,9 @@ const Signature* Signatures::find(std::string_view op) {
   std::optional<Signature>& signature = known->second;
   if (std::string_view line = is_new ? line_of(op) : ""; !next(line, '|').empty()) {
     signature = {arguments_in(next(line, '|')), arguments_in(next(line, '|'))};
-    for (std::string_view names = next(line, '|'); !names.empty();)
+    for (std::string_view names = next(line, '|'); !names.empty();) {
       signature->shape_attributes.push_back(next(names, ' '));
+    }
     signature->is_stateful = !line.empty();
   }
   return signature ? &*signature : nullptr;

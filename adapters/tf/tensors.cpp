@@ -84,8 +84,9 @@ int64_t code_of(DType dtype) {
 Type read_shape(std::string_view proto, DType dtype) {
   Type type{.dtype = dtype, .ranked = integer_of(proto, ShapeFields::kUnknownRank) == 0};
   for (const Field& field : Fields(type.ranked ? proto : "")) {
-    if (field.number == ShapeFields::kDim)
+    if (field.number == ShapeFields::kDim) {
       type.shape.push_back(std::max(integer_of(field.bytes(), DimensionFields::kSize), kAnyExtent));
+    }
   }
   if (type.shape.size() > limits::kRank) throw Undefined(fmt::format("a rank may be at most {}", limits::kRank));
   return type;
@@ -126,8 +127,9 @@ Message write_tensor(const Tensor& tensor) {
     }
     return message.message(F::kTensorShape, write_shape(Type::of(tensor)));
   }
-  if (code_of(tensor.dtype) == 0 || tensor.quantization)
+  if (code_of(tensor.dtype) == 0 || tensor.quantization) {
     throw Undefined(fmt::format("TensorFlow has no such {} tensor", name_of(tensor.dtype)));
+  }
   message.integer(F::kDtype, code_of(tensor.dtype)).message(F::kTensorShape, write_shape(Type::of(tensor)));
   const std::optional<std::string> element = only_element(tensor);
   if (!element) return message.bytes(F::kTensorContent, tensor);

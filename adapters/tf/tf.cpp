@@ -26,7 +26,7 @@ class TfAdapter final : public Adapter {
     try {
       model.provenance = read_model(*model.file, model.graph);
     } catch (const protobuf::Damage& damage) {
-      const bool is_in_file = model.file->holds({damage.position, 0});
+      const bool is_in_file = model.file->holds({damage.position, 1});
       throw FormatError(fmt::format("it is damaged or cut short{}: {}",
                                     is_in_file ? fmt::format(" at byte {}", damage.position - bytes.data()) : "",
                                     damage.what()));

@@ -13,19 +13,22 @@ namespace rw::tflite {
 namespace {
 
 void require_portable(const Source& source, const Graph& graph) {
-  if (!source.operators_with_unknowns.empty())
+  if (!source.operators_with_unknowns.empty()) {
     throw FormatError("it has ops or options that are newer than this program");
+  }
   for (const ScopeId scope : graph.scope_ids()) {
-    if (scope != ScopeId{} && graph[scope].kind == Scope::Kind::Entry)
+    if (scope != ScopeId{} && graph[scope].kind == Scope::Kind::Entry) {
       throw FormatError("it has several signatures; name it first, since only the first model keeps its others");
+    }
   }
   for (const ValueId id : graph.value_ids()) {
     const Value& value = graph[id];
     const bool is_opaque = (value.producer == NodeId::None && value.storage == Value::Storage::None) ||
                            (value.type->quantization && value.type->quantization->opaque != 0);
-    if (is_opaque && value.use_count > 0)
+    if (is_opaque && value.use_count > 0) {
       throw FormatError(fmt::format("its tensor {} is compressed, blockwise or in another file; name that model first",
                                     quote(value.name)));
+    }
   }
 }
 
@@ -35,8 +38,9 @@ void keep_state_apart(const Graph& first, Graph& other) {
   int64_t tables = 0;
   for (const NodeId node : first.node_ids()) {
     if (const Datum* name = find_attribute(first.attributes(node), "shared_name")) names.insert(name->text());
-    if (const Datum* table = find_attribute(first.attributes(node), "table_id"))
+    if (const Datum* table = find_attribute(first.attributes(node), "table_id")) {
       tables = std::max(tables, table->integer + 1);
+    }
   }
   std::string suffix = "_2";
   while (std::ranges::any_of(names, [&](std::string_view name) { return name.ends_with(suffix); })) suffix += "_2";
@@ -44,8 +48,9 @@ void keep_state_apart(const Graph& first, Graph& other) {
     if (other.op_name(node) != "VAR_HANDLE" && other.op_name(node) != "HASHTABLE") continue;
     std::vector<Attribute> attributes(other.attributes(node).begin(), other.attributes(node).end());
     for (auto& [name, value] : attributes) {
-      if (name == "shared_name" && names.contains(value.text()))
+      if (name == "shared_name" && names.contains(value.text())) {
         value = Datum::of(other.interner.text(std::string(value.text()) + suffix));
+      }
       if (name == "table_id") value.integer += tables;
     }
     other.reform(node, other[node].op, {}, other.interner.attributes(attributes));
@@ -82,8 +87,9 @@ OriginShifts take_in(Source& source, const Graph& graph, const Source& other, Gr
     const std::string_view name = entry.bytes(kMetadata["name"]);
     const bool is_merged = !source.metadata(name).empty() &&
                            (name == kRuntimeVersion || (name == kInterfaceMetadata && source.keeps_files_of(other)));
-    if (!is_merged && source.metadata(name) != other.metadata(name))
+    if (!is_merged && source.metadata(name) != other.metadata(name)) {
       lost.push_back(fmt::format("the metadata {}", printable(name)));
+    }
   }
   if (!source.keeps_files_of(other)) lost.emplace_back("the appended files");
   if (source.signatures.empty() && !other.signatures.empty()) lost.emplace_back("the signature");

@@ -155,8 +155,9 @@ std::optional<std::string> realigned_interface_metadata(const Source& source, co
     bytes += more;
   }
   std::map<const Source*, Table> roots;
-  for (const auto& [home, range] : ranges)
+  for (const auto& [home, range] : ranges) {
     roots[home] = verify(std::string_view(bytes).substr(range.first, range.second), kInterfaceRoot).root;
+  }
   const Table root = roots[&source];
   const Vector<Table> old = root.tables(kInterfaceRoot["subgraphs"]);
   if (old.empty()) return std::nullopt;

@@ -91,7 +91,9 @@ Ref SubgraphWriter::old_tensor(int64_t old_index, ValueId value) {
     fields.link(kTensor["name"], writer_.string(graph_[value].name));
   }
 
-  if (value != ValueId::None && (graph_[value].retyped || has_learned_shape(value, tensor))) add_shape(*graph_[value].type, fields);
+  if (value != ValueId::None && (graph_[value].retyped || has_learned_shape(value, tensor))) {
+    add_shape(*graph_[value].type, fields);
+  }
   const Table parameters = tensor.table(kTensor["quantization"]);
   if (const std::span<const Field> references = tensor_fields_of_details(parameters); !references.empty()) {
     const Field& field = kQuantizationParameters["details"];

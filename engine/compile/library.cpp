@@ -142,7 +142,9 @@ const Module& Library::load_path(std::string_view path, const Module* importer, 
 }
 
 const Module& Library::load_standard(std::string_view dialect, std::string_view name, std::optional<Span> at) {
-  const auto file = std::ranges::find_if(standard_.files, [&](const auto& f) { return (f.dialect == dialect || f.dialect == StandardLibrary::kCommon) && f.name == name; });
+  const auto file = std::ranges::find_if(standard_.files, [&](const auto& f) {
+    return (f.dialect == dialect || f.dialect == StandardLibrary::kCommon) && f.name == name;
+  });
   if (file == standard_.files.end()) no_standard_file(standard_, dialect, name, at);
   const Module*& loaded = loaded_[fmt::format("std:{}/{}", dialect, name)];
   if (loaded != nullptr) return *loaded;

@@ -253,7 +253,9 @@ Rule compile_run(Library& library, const Module& module, const Syntax& statement
               .pass = &pass,
               .folder = module.folder};
     call.arguments = compiler.compile_run(statement[0], pass.signature).args;
-    if (call.name == "adapter" && call.arguments[0].constant.is(Datum::Kind::String)) call.name = printable(call.arguments[0].constant.text());
+    if (call.name == "adapter" && call.arguments[0].constant.is(Datum::Kind::String)) {
+      call.name = printable(call.arguments[0].constant.text());
+    }
     call.plan.frame_size = compiler.variables.frame_size();
     return call;
   }

@@ -20,7 +20,7 @@ constexpr auto kMembers = std::to_array<NamedMember>({
     {"users", Member::Users},     {"op", Member::Op},
     {"attrs", Member::Attrs},     {"inputs", Member::Inputs},
     {"outputs", Member::Outputs}, {"node_name", Member::NodeName},
-    {"value", Member::Value}, {"control_inputs", Member::ControlInputs},
+    {"value", Member::Value},     {"control_inputs", Member::ControlInputs},
 });
 
 [[noreturn]] void no_such_member(const Datum& base, std::string_view name) {
@@ -184,7 +184,8 @@ Datum member(Evaluator& evaluator, Datum base, Member which, std::string_view na
 
   const Value& value = graph[base.value()];
   if (which == Member::ControlInputs) {
-    const auto awaited = value.producer == NodeId::None ? std::span<const NodeId>() : graph.control_inputs(value.producer);
+    const auto awaited =
+        value.producer == NodeId::None ? std::span<const NodeId>() : graph.control_inputs(value.producer);
     return evaluator.arena.list_of(awaited, [&](NodeId node) { return evaluator.handle(node); });
   }
   if (which == Member::Uses) return Datum::of_int(value.use_count + (value.shares_bytes ? 1 : 0));

@@ -90,8 +90,9 @@ ValueId Graph::copy_value(const Graph& from, ValueId value, ScopeId scope, const
   values_[copy].is_attribute = old.is_attribute;
   // Only its origin tells how a sparse constant is stored.
   const bool is_dense_now = old.storage == Value::Storage::Sparse && origin == kNoOrigin;
-  if (old.is_constant() || old.storage == Value::Storage::Default)
+  if (old.is_constant() || old.storage == Value::Storage::Default) {
     set_constant(copy, from.constant(value), is_dense_now ? Value::Storage::Dense : old.storage);
+  }
   return copy;
 }
 

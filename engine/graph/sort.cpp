@@ -10,8 +10,12 @@ namespace rw {
 NodeId sort_nodes(Graph& graph, absl::FunctionRef<bool(NodeId)> closes_loop) {
   bool is_sorted = true;
   for (const NodeId node : graph.node_ids()) {
-    for (const UseId use : graph[node].operands) is_sorted = is_sorted && (graph[use].value == ValueId::None || !graph.is_back_edge(use));
-    for (const NodeId earlier : graph.control_inputs(node)) is_sorted = is_sorted && graph[earlier].order < graph[node].order;
+    for (const UseId use : graph[node].operands) {
+      is_sorted = is_sorted && (graph[use].value == ValueId::None || !graph.is_back_edge(use));
+    }
+    for (const NodeId earlier : graph.control_inputs(node)) {
+      is_sorted = is_sorted && graph[earlier].order < graph[node].order;
+    }
   }
   if (is_sorted) return NodeId::None;
   enum State : uint8_t { kWaiting, kEntered, kPlaced };
@@ -19,7 +23,9 @@ NodeId sort_nodes(Graph& graph, absl::FunctionRef<bool(NodeId)> closes_loop) {
   for (const NodeId node : graph.node_ids()) {
     for (const UseId use : graph[node].operands) {
       const NodeId producer = graph[use].value == ValueId::None ? NodeId::None : graph[graph[use].value].producer;
-      if (producer != NodeId::None && !closes_loop(producer)) needs[graph.ancestor_in(graph[producer].scope, node)].push_back(producer);
+      if (producer != NodeId::None && !closes_loop(producer)) {
+        needs[graph.ancestor_in(graph[producer].scope, node)].push_back(producer);
+      }
     }
     std::ranges::copy(graph.control_inputs(node), std::back_inserter(needs[node]));
   }

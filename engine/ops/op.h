@@ -29,9 +29,9 @@ enum class Trait : uint8_t {
   Inert,   // it has no effect, though it has no result
   Calls,   // its last operands are the inputs of its functions
 };
-constexpr auto kTraitNames =
-    std::to_array<std::string_view>({"commutative", "elementwise", "layout", "identity", "random", "reads", "writes",
-                                     "padded", "sparse", "input", "output", "inline", "gate", "fork", "join", "inert", "calls"});
+constexpr auto kTraitNames = std::to_array<std::string_view>(
+    {"commutative", "elementwise", "layout", "identity", "random", "reads", "writes", "padded", "sparse", "input",
+     "output", "inline", "gate", "fork", "join", "inert", "calls"});
 
 struct Enum {
   std::string_view name;

@@ -12,8 +12,9 @@ void expose(Driver& driver, Arguments arguments) {
   std::optional<ScopeId> scope;
   for (const ValueId value : named_values(driver.evaluator(), arguments[0], scope)) {
     if (std::ranges::any_of(graph[*scope].outputs,
-                            [&](NodeId output) { return graph.boundary_value(output) == value; }))
+                            [&](NodeId output) { return graph.boundary_value(output) == value; })) {
       continue;
+    }
     graph.add_boundary(Node::Role::Output, *scope, value);
     driver.count_change();
   }
@@ -39,8 +40,9 @@ void rename(Driver& driver, Arguments arguments) {
   for (const auto& [value, name] : names) {
     for (const ValueId other : evaluator.names.find(name)) {
       if (other == value || graph[other].scope != graph[value].scope) continue;
-      if (graph.is_interface(other) || names.contains(other))
+      if (graph.is_interface(other) || names.contains(other)) {
         throw Misuse(fmt::format("the model already has a value named {}", quote(name)));
+      }
       evaluator.names.name_later(other, name);
     }
   }
@@ -54,14 +56,16 @@ void reorder(Driver& driver, Arguments arguments) {
     for (const ValueId value : named_values(driver.evaluator(), arguments[inputs ? 0 : 1], scope)) {
       const std::vector<NodeId>& all = inputs ? graph[*scope].inputs : graph[*scope].outputs;
       const auto found = std::ranges::find(all, value, [&](NodeId node) { return graph.boundary_value(node); });
-      if (found == all.end())
+      if (found == all.end()) {
         throw Misuse(
             fmt::format("{} is not an {} of the model", quote(graph[value].name), inputs ? "input" : "output"));
+      }
       first.push_back(*found);
     }
     if (first.empty() ||
-        std::equal(first.begin(), first.end(), (inputs ? graph[*scope].inputs : graph[*scope].outputs).begin()))
+        std::equal(first.begin(), first.end(), (inputs ? graph[*scope].inputs : graph[*scope].outputs).begin())) {
       continue;
+    }
     put_first(graph, first);
     driver.count_change();
   }

@@ -20,8 +20,9 @@ class Cut {
         outputs_(named_values(evaluator_, arguments[1], scope_)),
         region_(graph_, inputs_) {
     if (!scope_) throw Misuse("a cut needs the names of its inputs, of its outputs, or of both");
-    for (const NodeId output : outputs_.empty() ? graph_[*scope_].outputs : std::vector<NodeId>())
+    for (const NodeId output : outputs_.empty() ? graph_[*scope_].outputs : std::vector<NodeId>()) {
       outputs_.push_back(graph_.boundary_value(output));
+    }
   }
 
   void run() {
@@ -34,8 +35,9 @@ class Cut {
     add_loaders();
     const auto first_new = static_cast<NodeId>(graph_.node_ids().size());
     std::vector<NodeId> inputs;
-    for (const ValueId value : inputs_)
+    for (const ValueId value : inputs_) {
       inputs.push_back(is_input(graph_, value) ? graph_[value].producer : input_for(value));
+    }
     std::vector<NodeId> outputs;
     for (const ValueId value : outputs_) outputs.push_back(output_for(value, outputs));
 
@@ -48,8 +50,9 @@ class Cut {
       node = previous;
     }
     for (const ValueId value : graph_.value_ids()) {
-      if (!graph_[value].erased && graph_[value].scope == *scope_ && graph_[value].use_count == 0)
+      if (!graph_[value].erased && graph_[value].scope == *scope_ && graph_[value].use_count == 0) {
         released.push_back(value);
+      }
     }
     driver_.erase_if_unused(released, /*counts=*/false);
     if (graph_.is_open) graph_.erase_uncalled_functions();
@@ -68,7 +71,8 @@ class Cut {
   void add_loaders() {
     bool has_state = false;
     for (const NodeId node : graph_.nodes(*scope_)) {
-      has_state = has_state || (region_.contains(node) && graph_[node].operands.empty() && driver_.effect_of(node) >= Effect::Reads);
+      has_state = has_state ||
+                  (region_.contains(node) && graph_[node].operands.empty() && driver_.effect_of(node) >= Effect::Reads);
     }
     for (const NodeId node : has_state ? graph_.loaders : std::vector<NodeId>()) {
       if (!graph_[node].erased) region_.add(node);
@@ -102,8 +106,9 @@ class Cut {
       }
       for (const NodeId node : graph_.nodes(*scope_)) {
         if (graph_[node].role != Node::Role::Compute || region_.contains(node) ||
-            driver_.effect_of(node) != Effect::Writes)
+            driver_.effect_of(node) != Effect::Writes) {
           continue;
+        }
         const auto state = state_of(node);
         bool is_inside = !graph_[node].operands.empty();
         for_each_read(graph_, node, [&](ValueId value) {

@@ -158,8 +158,9 @@ void note_defaults(Driver& driver) {
     const Value& value = graph[graph.boundary_value(input)];
     return value.storage == Value::Storage::Default && value.use_count > 0;
   };
-  if (std::ranges::any_of(graph[ScopeId{}].inputs, is_read_default) && std::ranges::count(driver.notes, kNote) == 0)
+  if (std::ranges::any_of(graph[ScopeId{}].inputs, is_read_default) && std::ranges::count(driver.notes, kNote) == 0) {
     driver.notes.emplace_back(kNote);
+  }
 }
 
 }  // namespace

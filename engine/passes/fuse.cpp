@@ -31,8 +31,9 @@ class Fusion {
     }
     if (inputs_.empty()) {
       for (const NodeId input : graph_[*scope_].inputs) {
-        if (std::ranges::count(region_.loose_inputs(), graph_.boundary_value(input)) > 0)
+        if (std::ranges::count(region_.loose_inputs(), graph_.boundary_value(input)) > 0) {
           inputs_.push_back(graph_.boundary_value(input));
+        }
       }
     } else if (!region_.loose_inputs().empty()) {
       throw Error(fmt::format("the region is not closed: it also reads {}",
@@ -46,20 +47,23 @@ class Fusion {
     std::vector<ValueId> operands = inputs_;
     std::ranges::copy_if(stored_, std::back_inserter(operands),
                          [&](ValueId value) { return with_constants || !graph_[value].is_constant(); });
-    replace(
-        [&] { return evaluator_.maker->make({&op, listed(operands).list(), attributes}, Datum::of_size(outputs_.size()), {}); });
+    replace([&] {
+      return evaluator_.maker->make({&op, listed(operands).list(), attributes}, Datum::of_size(outputs_.size()), {});
+    });
   }
 
   // The dialect's `call(name, body, xs)` makes the call. Without one, a function is an op of a domain.
   void to_function(std::string_view asked) {
     const Def* call = evaluator_.table.role("call");
-    if (call == nullptr && evaluator_.table.role("has_domains") == nullptr)
+    if (call == nullptr && evaluator_.table.role("has_domains") == nullptr) {
       throw Misuse(fmt::format("{} has no functions", graph_.dialect()));
+    }
     const std::string_view name = graph_.interner.text(call != nullptr || asked.find('.') != std::string_view::npos
                                                            ? std::string(asked)
                                                            : fmt::format("local.{}", asked));
-    if (call == nullptr && graph_.interner.find_op(name))
+    if (call == nullptr && graph_.interner.find_op(name)) {
       throw Misuse(fmt::format("the model already has an op named {}", quote(name)));
+    }
     std::vector<ValueId> operands = inputs_;
     std::ranges::copy_if(stored_, std::back_inserter(operands), [&](ValueId value) { return !is_copyable(value); });
 
@@ -72,9 +76,10 @@ class Fusion {
     }
     copier.copy_nodes(*scope_, body, NodeId::None, [&](NodeId node) { return region_.contains(node); });
     for (const ValueId output : outputs_) graph_.add_boundary(Node::Role::Output, body, copier.copies.at(output));
-    if (call != nullptr)
+    if (call != nullptr) {
       return replace(
           [&] { return evaluator_.call(*call, std::array{Datum::of(name), Datum::of(body), listed(operands)}); });
+    }
     const OpId op = graph_.interner.op(name);
     graph_.define_function(op, body);
     replace([&] {
@@ -102,8 +107,9 @@ class Fusion {
     std::vector<ValueId> leaks;
     for (const NodeId node : graph_.nodes(*scope_)) {
       if (!region_.contains(node)) continue;
-      if (driver_.effect_of(node) >= Effect::Reads)
+      if (driver_.effect_of(node) >= Effect::Reads) {
         throw Error(fmt::format("{} touches state, so it cannot be fused", describe(graph_, node)));
+      }
       bool is_variable = driver_.effect_of(node) != Effect::None;
       for_each_read(graph_, node, [&](ValueId value) {
         is_variable = is_variable || variable.contains(value);
@@ -114,15 +120,17 @@ class Fusion {
       for (const ValueId result : is_variable ? graph_[node].results : IdRange<ValueId>()) {
         variable.insert(result);
         bool is_read_outside = false;
-        for (const UseId use : graph_.uses(result))
+        for (const UseId use : graph_.uses(result)) {
           is_read_outside = is_read_outside || !region_.contains(graph_.ancestor_in(*scope_, graph_[use].user));
+        }
         if (is_read_outside && std::ranges::count(outputs_, result) == 0) leaks.push_back(result);
       }
     }
     require_no_cycle();
-    if (!leaks.empty())
+    if (!leaks.empty()) {
       throw Error(fmt::format("the region is not closed: {} is also used outside it", quoted_names(graph_, leaks)),
                   "name that as an output too");
+    }
   }
 
   void require_no_cycle() const {
@@ -145,12 +153,14 @@ class Fusion {
       const Datum made = make();
       if (made.is_unknown()) throw_unknown(made);
       const Datum list = made.is(Datum::Kind::List) ? made : evaluator_.arena.list({&made, 1});
-      if (list.size != outputs_.size())
+      if (list.size != outputs_.size()) {
         throw Undefined(fmt::format("the op has {}, not {}", counted(list.size, "result"), outputs_.size()));
+      }
       return list;
     };
-    if (!driver_.replace_all(outputs_, results))
+    if (!driver_.replace_all(outputs_, results)) {
       throw Misuse(fmt::format("the region cannot be fused: {}", driver_.refusal()));
+    }
   }
 
   Driver& driver_;
@@ -171,8 +181,11 @@ void fuse(Driver& driver, Arguments arguments) {
   if (op.is_none() == function.is_none()) throw Misuse("a region becomes either an `op` or a `function`");
   if (!op.is_none() && !op.is(Datum::Kind::Op)) throw Misuse("`op` is an op, as in op=custom.Block");
   std::vector<Attribute> attributes;
-  for (const Datum& pair : arguments[5].is_none() ? std::span<const Datum>() : as_list(driver.evaluator(), arguments[5]).list()) {
-    if (!pair.is(Datum::Kind::List) || pair.size != 2) throw Misuse(R"(`attributes` lists pairs, as in attributes=[["size", 3]])");
+  for (const Datum& pair :
+       arguments[5].is_none() ? std::span<const Datum>() : as_list(driver.evaluator(), arguments[5]).list()) {
+    if (!pair.is(Datum::Kind::List) || pair.size != 2) {
+      throw Misuse(R"(`attributes` lists pairs, as in attributes=[["size", 3]])");
+    }
     attributes.push_back({as_text(pair.items[0]), pair.items[1]});
   }
   Fusion fusion(driver, arguments);

@@ -54,8 +54,9 @@ class Join {
       const NodeId from = boundary_named(first, first[kMain].outputs, output);
       const NodeId to = boundary_named(second, second[kMain].inputs, input);
       if (from == NodeId::None || to == NodeId::None) continue;
-      if (!(forwards ? forwards_ : backwards_).try_emplace(to, from).second)
+      if (!(forwards ? forwards_ : backwards_).try_emplace(to, from).second) {
         throw Misuse(fmt::format("the input {} is connected twice", quote(input)));
+      }
       return;
     }
     throw Error(
@@ -69,9 +70,10 @@ class Join {
     }
     connect_namesakes(graph_, other_, forwards_, backwards_);
     connect_namesakes(other_, graph_, backwards_, forwards_);
-    if (forwards_.empty() && backwards_.empty())
+    if (forwards_.empty() && backwards_.empty()) {
       throw Error("no output of one model is named like an input of the other",
                   interfaces() + "; --connect OUT=IN joins others");
+    }
     if (!forwards_.empty() && !backwards_.empty()) {
       throw Error(fmt::format("joining would make a loop: {} leads into the second model, and {} back into the first",
                               quote(other_.node_name(forwards_.begin()->first)),
@@ -111,8 +113,9 @@ class Join {
     for (const NodeId input : second[kMain].inputs) {
       const auto output = std::ranges::find(first[kMain].outputs, second.node_name(input),
                                             [&](NodeId node) { return first.node_name(node); });
-      if (output != first[kMain].outputs.end() && !second.node_name(input).empty())
+      if (output != first[kMain].outputs.end() && !second.node_name(input).empty()) {
         connections.try_emplace(input, *output);
+      }
     }
   }
 
@@ -167,8 +170,9 @@ class Join {
   std::vector<NodeId> take_outputs() {
     std::vector<NodeId> taken;
     for (const NodeId output : other_[kMain].outputs) {
-      if (std::ranges::none_of(backwards_, [&](const auto& c) { return c.second == output; }))
+      if (std::ranges::none_of(backwards_, [&](const auto& c) { return c.second == output; })) {
         taken.push_back(copier_.copy_boundary(output, kMain));
+      }
     }
     std::vector<ValueId> released;
     for (const auto& [input, output] : backwards_) {
@@ -226,8 +230,9 @@ void join(Driver& driver, Arguments arguments) {
   Join join(driver, *other.graph, other.shifts);
   for (const Datum& pair :
        arguments[1].is_none() ? std::span<const Datum>() : as_list(evaluator, arguments[1]).list()) {
-    if (!pair.is(Datum::Kind::List) || pair.size != 2)
+    if (!pair.is(Datum::Kind::List) || pair.size != 2) {
       throw Misuse(R"(`connect` lists pairs, as in connect=[["out", "in"]])");
+    }
     join.connect(as_text(pair.items[0]), as_text(pair.items[1]));
   }
   join.run();

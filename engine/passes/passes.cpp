@@ -22,8 +22,9 @@ void lower_versions(Driver& driver, Arguments) {
   Evaluator& evaluator = driver.evaluator();
   Graph& graph = evaluator.graph;
   walk(graph, [&](NodeId node) {
-    if (graph[node].role != Node::Role::Compute || !evaluator.op_of(node).is_declared() || graph[node].version <= 1)
+    if (graph[node].role != Node::Role::Compute || !evaluator.op_of(node).is_declared() || graph[node].version <= 1) {
       return;
+    }
     evaluator.reset(0);
     OpFrame frame(evaluator, node);
     frame.run_lets();

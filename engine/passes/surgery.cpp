@@ -12,12 +12,15 @@ std::vector<ValueId> named_values(Evaluator& evaluator, const Datum& names, std:
   std::vector<ValueId> values;
   for (const Datum& name : names.is(Datum::Kind::List) ? names.list() : std::span(&names, names.is_none() ? 0 : 1)) {
     const ValueId value = evaluator.names.require_one(as_text(name), scope.value_or(ScopeId{}));
-    if (graph[graph[value].scope].kind != Scope::Kind::Entry)
+    if (graph[graph[value].scope].kind != Scope::Kind::Entry) {
       throw Misuse(fmt::format("{} lies inside a loop, a branch or a function", quote(name.text())));
-    if (scope.value_or(graph[value].scope) != graph[value].scope)
+    }
+    if (scope.value_or(graph[value].scope) != graph[value].scope) {
       throw Misuse(fmt::format("{} lies in another graph than the other names", quote(name.text())));
-    if (std::ranges::find(values, value) != values.end())
+    }
+    if (std::ranges::find(values, value) != values.end()) {
       throw Misuse(fmt::format("{} is named twice", quote(name.text())));
+    }
     scope = evaluator.scope = graph[value].scope;
     values.push_back(value);
   }
@@ -27,8 +30,9 @@ std::vector<ValueId> named_values(Evaluator& evaluator, const Datum& names, std:
 std::string quoted_names(const Graph& graph, std::span<const ValueId> values) {
   constexpr size_t kMostListed = 12;
   std::vector<std::string> names;
-  for (const ValueId value : values.first(std::min(values.size(), kMostListed)))
+  for (const ValueId value : values.first(std::min(values.size(), kMostListed))) {
     names.push_back(quote(graph[value].name));
+  }
   return fmt::format("{}{}", fmt::join(names, ", "),
                      values.size() > kMostListed ? fmt::format(" and {} more", values.size() - kMostListed) : "");
 }
@@ -61,8 +65,9 @@ void Region::add(NodeId node) {
     const NodeId next = pending.back();
     pending.pop_back();
     if (!nodes_.insert(next).second) continue;
-    if (graph_[next].has_control_edges)
+    if (graph_[next].has_control_edges) {
       std::ranges::copy(graph_.control_edges(next).before, std::back_inserter(pending));
+    }
     for_each_read(graph_, next, [&](ValueId value) {
       const bool is_computed =
           graph_[value].producer != NodeId::None && !is_input(graph_, value) && !bounds_.contains(value);
@@ -78,8 +83,9 @@ std::vector<ValueId> Region::missing_bounds(ScopeId scope, std::span<const Value
   absl::flat_hash_set<ValueId> loose(loose_inputs_.begin(), loose_inputs_.end());
   std::vector<ValueId> missing;
   const auto miss = [&](ValueId value) {
-    if (!bounded.contains(value) && loose.contains(value) && std::ranges::find(missing, value) == missing.end())
+    if (!bounded.contains(value) && loose.contains(value) && std::ranges::find(missing, value) == missing.end()) {
       missing.push_back(value);
+    }
   };
   for (const NodeId node : graph_.nodes(scope)) {
     if (!contains(node)) continue;
@@ -90,8 +96,9 @@ std::vector<ValueId> Region::missing_bounds(ScopeId scope, std::span<const Value
       follows_loose = follows_loose || loose.contains(value);
     });
     if (follows_bound) for_each_read(graph_, node, miss);
-    for (const ValueId result : follows_bound || follows_loose ? graph_[node].results : IdRange<ValueId>())
+    for (const ValueId result : follows_bound || follows_loose ? graph_[node].results : IdRange<ValueId>()) {
       (follows_bound ? bounded : loose).insert(result);
+    }
   }
   const auto is_apart = [&](ValueId output) { return !bounded.contains(output) && loose.contains(output); };
   if (missing.empty() || std::ranges::any_of(outputs, is_apart)) std::ranges::for_each(loose_inputs_, miss);

@@ -150,7 +150,8 @@ void Rewriter::add_carriers_of_control_edges() {
                      (evaluator_.op_of(producer).is(Trait::Fork) || evaluator_.op_of(producer).is(Trait::Calls));
     for (const UseId use : graph_.uses(redirect.old)) {
       const NodeId user = graph_[use].user;
-      is_needed = is_needed || (waits && (graph_[user].role != Node::Role::Compute || evaluator_.op_of(user).is(Trait::Join)));
+      is_needed =
+          is_needed || (waits && (graph_[user].role != Node::Role::Compute || evaluator_.op_of(user).is(Trait::Join)));
     }
     if (is_needed) redirect.at_boundary = redirect.replacement = draft_.identity_of(redirect.replacement);
   }
@@ -176,9 +177,11 @@ bool Rewriter::check_gates() {
     if (redirect_of(value) == nullptr) after.insert(gates_.of(value));
   }
   const auto moves = [&](const Redirect& redirect) {
-    return draft_.node_of(redirect.replacement) == nullptr && gates_.of(redirect.replacement) != gates_.of(redirect.old);
+    return draft_.node_of(redirect.replacement) == nullptr &&
+           gates_.of(redirect.replacement) != gates_.of(redirect.old);
   };
-  const bool only_inserts = before.size() == 1 && std::ranges::none_of(matched_, [&](NodeId n) { return has(n, kDying); });
+  const bool only_inserts =
+      before.size() == 1 && std::ranges::none_of(matched_, [&](NodeId n) { return has(n, kDying); });
   return ((before == after || only_inserts) && std::ranges::none_of(redirects_, moves)) ||
          refuse("the replacement would not lie in the same branch or loop");
 }

@@ -1,5 +1,5 @@
-// Where a format has branches and loops but no nested graphs, an op runs only if all that it reads has been let through.
-// So a replacement must lie behind the same gates as what it replaces.
+// Where a format has branches and loops but no nested graphs, an op runs only if all that it reads has been let
+// through. So a replacement must lie behind the same gates as what it replaces.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

@@ -94,7 +94,8 @@ Rewriter::Outcome Rewriter::check() {
     return Outcome::Unchanged;
   }
   gather_control_edges();
-  return (is_checked_ || (check_inputs_and_outputs() && check_shared_work() && check_effects() && check_gates())) && schedule()
+  return (is_checked_ || (check_inputs_and_outputs() && check_shared_work() && check_effects() && check_gates())) &&
+                 schedule()
              ? Outcome::Changed
              : Outcome::Refused;
 }

@@ -173,7 +173,7 @@ class Rewriter {
   size_t first_draft_in_effect_ = 0;
   size_t first_identity_ = 0;  // drafts from here on only keep names
   std::span<const Type* const> output_types_;
-  std::vector<Claim> claims_;  // a copy, since an `is` in the replacement may move the matcher's
+  std::vector<Claim> claims_;    // a copy, since an `is` in the replacement may move the matcher's
   std::vector<NodeId> matched_;  // latest first
   std::vector<Redirect> redirects_;
   std::vector<Boundary> boundaries_;
