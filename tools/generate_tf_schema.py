@@ -125,7 +125,7 @@ def message_entries() -> list[str]:
 
 def literal(attribute: Any) -> str:
     value = attribute.default_value
-    spell = {
+    spell: dict[str, Any] = {
         "string": lambda text: '"' + text.decode().replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"',
         "int": str,
         "float": lambda number: str(np.float32(number)),

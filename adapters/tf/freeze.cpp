@@ -158,12 +158,14 @@ class Freezer {
     const bool is_stated = !references_in(source_).outputs.empty();
     for (const NodeId node : graph_.nodes(kMain)) {
       const bool is_users = graph_[node].role != Role::Compute && graph_[node].origin == kNoOrigin;
-      bool trains = graph_[node].role == Role::Compute && is_gradient(graph_.node_name(node));
+      bool trains = false;
       bool is_fed = graph_[node].role == Role::Input;
       graph_.for_each_predecessor(node, [&](NodeId earlier) {
         trains = trains || training.contains(earlier);
         is_fed = is_fed || fed.contains(earlier);
       });
+      // The gradient of a loop also hands the loop itself some empty lists to fill.
+      trains = trains || (is_fed && graph_[node].role == Role::Compute && is_gradient(graph_.node_name(node)));
       if (trains) training.insert(node);
       if (is_fed) fed.insert(node);
       if (is_users || (graph_[node].role == Role::Output && (is_stated || !trains))) needed_.add(node);
@@ -224,6 +226,9 @@ class Freezer {
       node = previous;
     }
     for (const ValueId value : exposed) graph_.add_boundary(Role::Output, kMain, value);
+    if (graph_[kMain].outputs.empty()) {
+      throw Error("the graph has no output that inference could give", "name one first, as in -e 'run expose(\"y\")'");
+    }
     driver_.erase_if_unused(released, /*counts=*/false);
     graph_.erase_uncalled_functions();
   }
