@@ -18,6 +18,10 @@ def test_rule_file(file):
     assert re.fullmatch(r"[1-9]\d* passed, 0 failed\n", run("test", file, cwd=ROOT / "tests/language").stdout)
 
 
+def test_the_example_of_shape_values():
+    assert re.fullmatch(r"[1-9]\d* passed, 0 failed\n", run("test", ROOT / "examples/shape_values.rw").stdout)
+
+
 @pytest.mark.parametrize("source", sorted(path.name for path in ROOT.glob("tests/unit/*_test.cpp")))
 def test_unit(source):
     result = subprocess.run([BUILD / "unit_tests", f"--source-file=*/{source}"], capture_output=True, text=True)

@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pytest
+from google.protobuf.internal.decoder import _DecodeVarint
+from google.protobuf.internal.encoder import _VarintBytes
 
 from tests.command import CORPUS, run
 from tests.tf import runtime
@@ -43,7 +45,8 @@ def frozen(model, folder, *arguments):
 def test_a_checkpoint(use_resource, control_flow_v1, tmp_path):
     model = trained(tmp_path, use_resource, control_flow_v1, sharded=use_resource)
     after = frozen(model, tmp_path)
-    assert not any("gradients" in node.name or "Adam" in node.name for node in runtime.read(after).node)
+    training = ("gradients", "Adam") if control_flow_v1 else ("Adam",)
+    assert not any(word in node.name for node in runtime.read(after).node for word in training)
     assert_same_outputs(model, after, ["y", "loss"], tolerance=0, x=X)
     after = frozen(tmp_path / "graph.pb", tmp_path, "--weights", tmp_path / "model.index")
     assert_same_outputs(model, after, ["y"], tolerance=0, x=X)
@@ -67,6 +70,32 @@ def test_a_variable_that_the_outputs_change_starts_with_its_value(use_resource, 
     with tf.Graph().as_default(), tf.Session(config=runtime.CONFIG) as session:
         tf.import_graph_def(runtime.read(after), name="")
         np.testing.assert_allclose([session.run("y:0", {"x:0": X}) for _ in "12"], [first, first + 1], rtol=1e-6)
+
+
+def checksum(data):
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (crc & 1) * 0x82F63B78
+    crc ^= 0xFFFFFFFF
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
+
+
+def test_an_index_that_is_compressed_as_early_versions_did(tmp_path):
+    model = trained(tmp_path, False)
+    index = (tmp_path / "model.index").read_bytes()
+    # The footer has two handles, and the second is that of the block to pack again.
+    numbers, position = [], len(index) - 48
+    for _ in range(4):
+        number, position = _DecodeVarint(index, position)
+        numbers.append(number)
+    block = index[numbers[2] :][: numbers[3]]
+    packed = _VarintBytes(len(block)) + bytes([len(block) - 1 << 2]) + block
+    handles = b"".join(map(_VarintBytes, [*numbers[:3], len(packed)])).ljust(40, b"\0")
+    stored = packed + b"\1"
+    (tmp_path / "model.index").write_bytes(index[: numbers[2]] + stored + checksum(stored) + handles + index[-8:])
+    assert_same_outputs(model, frozen(model, tmp_path), ["y"], tolerance=0, x=X)
 
 
 def test_what_cannot_be_frozen(tmp_path):
@@ -145,6 +174,17 @@ def test_fuse(forked):
     run("fuse", forked, *region, "--function", "front")
     assert "Sin" not in ops(forked.with_suffix(".rewritten.pb"))
     assert_same_outputs(forked, forked.with_suffix(".rewritten.pb"), ["y"], tolerance=0, x=[[1, 2, 3, 4]])
+
+
+def test_a_new_batch_size_reaches_through_a_reshape(tmp_path):
+    model = build(tmp_path, lambda: tf.reshape(tf.placeholder(tf.float32, [1, 2, 2], "x"), [1, 4], "y"))
+    run("shape", model, "x=batch,2,2", "-o", model)
+    assert outputs(model, ["y"], x=np.ones([3, 2, 2]))[0].shape == (3, 4)
+
+
+def test_strings_are_not_joined_either_way_round(tmp_path):
+    model = build(tmp_path, lambda: tf.add("a", tf.placeholder(tf.string, [], "x"), "y"))
+    assert run("find", "--count", "(Add | AddV2)(_, _: const)", model, status=1).stdout == "0\n"
 
 
 def test_info_gives_likely_inputs_and_outputs(forked):

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.command import run
+from tests.command import CORPUS, run
 from tests.tf.runtime import assert_same_outputs, build, outputs, read, tf
 
 raw = tf.raw_ops
@@ -190,3 +190,20 @@ def test_a_real_graph_goes_to_channels_first_and_back(frozen, tmp_path):
     assert ops(back)["Transpose"] == ops(before)["Transpose"]
     for after in (there, back):
         assert_same_outputs(before, after, ends_of(read(before)), 1e-3, **feeds_of(read(before)))
+
+
+@pytest.mark.usefixtures("corpus")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "control_flow_v1.pbtxt",
+        "dtln_saved_model",
+        "half_plus_two_saved_model",
+        "if_op.pbtxt",
+        "regression_ckpt.meta",
+        "regression_saved_model",
+        "regression_variables.pb",
+    ],
+)
+def test_the_other_containers_keep_their_results(name, tmp_path):
+    assert "same: " in run(CORPUS / "tf" / name, "--verify", "-o", tmp_path / name, validate=False).stdout

@@ -11,7 +11,7 @@ from tests.command import ROOT, rewrite, run
 from tests.tflite import cases, litert, models
 from tools.generate_tflite_schema import fields, members, options_of
 
-DEFINITIONS = (ROOT / "rules/tflite/ops.rw").read_text()
+DEFINITIONS = "".join((ROOT / "rules/tflite" / name).read_text() for name in ("ops.rw", "ops/layout.rw"))
 # DENSIFY takes only a sparse constant, and is made in test_survival.py.
 BUILTINS = sorted(set(models.OP_NAMES.values()) - {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES", "DENSIFY"})
 DTYPES = {"i32": "int32", "i64": "int64", "c64": "complex64", "bool": "bool", "resource": "resource"}
