@@ -137,8 +137,8 @@ const Step* Matcher::execute(const Step& step, uint64_t state) {
     case Kind::Producer: return next_if(producer(step));
     case Kind::Commute:
       if (state == 0 && graph_[in.node()].operands.size() == 2 && evaluator_.op_of(in.node()).is(Trait::Commutative) &&
-          graph_.operand(in.node(), 0) != graph_.operand(in.node(), 1) &&
-          !graph_[in.node()].results.empty() && graph_[graph_[in.node()].results.first].type->dtype != DType::String) {
+          graph_.operand(in.node(), 0) != graph_.operand(in.node(), 1) && !graph_[in.node()].results.empty() &&
+          graph_[graph_[in.node()].results.first].type->dtype != DType::String) {
         offer(step, 1);
       }
       return next_with(Datum::of_bool(state != 0));
