@@ -49,7 +49,7 @@ class TfAdapter final : public Adapter {
       if (!std::exchange(source.has_devices, false)) return true;
       source.drops_devices = true;
       // Only the writer sees the devices of constants and inputs, so the graph has to be told that it has changed.
-      model.graph.rename(ValueId{}, model.graph[ValueId{}].name);
+      for (const NodeId node : model.graph.nodes(kMain)) model.graph.set_version(node, model.graph[node].version);
       driver.count_change();
     } else {
       return false;

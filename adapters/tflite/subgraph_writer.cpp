@@ -73,16 +73,6 @@ void SubgraphWriter::keep_tensor(int64_t old_index) {
   }
 }
 
-// Converters store 1 for a dimension that they could not work out, and TFLite Micro takes that at its word.
-bool SubgraphWriter::has_learned_shape(ValueId value, Table tensor) const {
-  const Type& type = *graph_[value].type;
-  const Vector<int32_t> stored = tensor.numbers<int32_t>(kTensor["shape"]);
-  if (graph_[value].producer == NodeId::None || !type.is_static()) return false;
-  Shape shape;
-  for (const int32_t extent : stored) shape.push_back(extent);
-  return shape != type.shape;
-}
-
 Ref SubgraphWriter::old_tensor(int64_t old_index, ValueId value) {
   const Table tensor = old_tensors_[old_index];
   Fields fields;
@@ -91,9 +81,7 @@ Ref SubgraphWriter::old_tensor(int64_t old_index, ValueId value) {
     fields.link(kTensor["name"], writer_.string(graph_[value].name));
   }
 
-  if (value != ValueId::None && (graph_[value].retyped || has_learned_shape(value, tensor))) {
-    add_shape(*graph_[value].type, fields);
-  }
+  if (value != ValueId::None && graph_[value].retyped) add_shape(*graph_[value].type, fields);
   const Table parameters = tensor.table(kTensor["quantization"]);
   if (const std::span<const Field> references = tensor_fields_of_details(parameters); !references.empty()) {
     const Field& field = kQuantizationParameters["details"];

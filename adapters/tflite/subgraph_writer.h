@@ -37,7 +37,6 @@ class SubgraphWriter {
   Table old_operator(NodeId node) const;
   bool keeps_opcode(NodeId node) const;
   void keep_tensor(int64_t old_index);
-  bool has_learned_shape(ValueId value, Table tensor) const;
   Ref old_tensor(int64_t old_index, ValueId value);
   void add_shape(const Type& type, Fields& fields);
   Ref new_tensor(const Type& type, std::string_view name, uint32_t buffer, bool is_variable = false);

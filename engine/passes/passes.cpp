@@ -13,8 +13,9 @@ namespace {
 
 void run_in_adapter(Driver& driver, Arguments arguments) {
   const std::string_view name = as_text(arguments[0]);
-  if (driver.adapter_pass && driver.adapter_pass(name, driver)) return;
-  throw Misuse(fmt::format("{} has no pass {} here", driver.evaluator().graph.dialect(), quote(name)));
+  // The graph of a test has no file.
+  if (!driver.adapter_pass || driver.adapter_pass(name, driver)) return;
+  throw Misuse(fmt::format("{} has no pass {}", driver.evaluator().graph.dialect(), quote(name)));
 }
 
 // Converters give all ops of a kind the highest version that any needs.

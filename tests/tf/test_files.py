@@ -148,6 +148,13 @@ def test_colocation_and_devices(tmp_path):
     np.testing.assert_allclose(outputs(cleared, ["y"], x=X)[0], np.sin((X + 1) ** 2), atol=1e-6)
 
 
+def test_devices_go_from_a_graph_without_values(tmp_path):
+    (before := tmp_path / "model.pbtxt").write_text('node { name: "a" op: "NoOp" device: "/gpu:0" }')
+    assert [(n.name, n.device) for n in runtime.read(edited(before, "--rules", "std/clear_devices")).node] == [
+        ("a", "")
+    ]
+
+
 def flow():
     x = fed()
     ones = tf.constant([1.0, 1.0, 1.0])

@@ -27,7 +27,7 @@ RESCUED = [
     ],
     *["cube_float", "cube_int8", "exponential_int8"],
 ]
-RESCUED_FROM_CORPUS = ["dtln_1_dynamic_range", "sdpa_composite", "face_front_fp16"]
+RESCUED_FROM_CORPUS = ["dtln_1_dynamic_range", "sdpa_composite", "face_front_fp16", "ultraface_slim_float"]
 OTHERS_FROM_CORPUS = ["audio_preprocessor_int8", "keyword_svdf_int16", "micro_speech_int8", "mnist_lstm_int8"]
 OTHERS_FROM_CORPUS += ["mobilenet_v1_025_uint8", "multi_add_flex", "okay_nabu_int8", "qwen_fc_blockwise_int4"]
 # How many ops Vela leaves on the CPU before std/target/ethos_u. None are left after it.
