@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace rw {
 namespace {
@@ -70,7 +71,7 @@ std::string Symbols::text(int64_t symbol) const {
     --term;  // so that the constant comes last
     std::vector<std::string> factors;
     if (std::abs(term->second) != 1 || term->first.empty()) factors.push_back(std::to_string(std::abs(term->second)));
-    for (auto atom = term->first.rbegin(); atom != term->first.rend(); ++atom) factors.push_back(text(*atom));
+    for (const int64_t atom : std::views::reverse(term->first)) factors.push_back(text(atom));
     sum += fmt::format("{}{}", term->second < 0 ? "-" : sum.empty() ? "" : "+", fmt::join(factors, "*"));
   }
   return sum;
