@@ -16,8 +16,9 @@ void store_known_shapes(const Source& source, Graph& graph, Driver& driver) {
     const Vector<int32_t> stored = tensor.numbers<int32_t>(kTensor["shape"]);
     const Shape& known = value.type->shape;
     bool is_stale = value.type->ranked && known.size() != stored.size();
-    for (size_t axis = 0; !is_stale && axis < known.size(); ++axis)
+    for (size_t axis = 0; !is_stale && axis < known.size(); ++axis) {
       is_stale = known[axis] >= 0 && known[axis] != stored[axis];
+    }
     if (!is_stale) continue;
     graph.retype(id, value.type);
     driver.count_change();
