@@ -62,9 +62,7 @@ class Reader {
 
   void read() {
     const std::string_view model = source_.file.bytes();
-    for (const Field& field : Fields(model)) {
-      if (field.number == ModelFields::kIrVersion) source_.ir_version = field.integer();
-    }
+    source_.ir_version = protobuf::integer_of(model, ModelFields::kIrVersion);
     const Parts graphs = all_of(model, ModelFields::kGraph);
     if (graphs.size() != 1) {
       throw FormatError(graphs.empty() ? "it has no graph; is it cut short?" : "it has several main graphs");
@@ -380,10 +378,7 @@ std::map<std::string_view, int64_t> imports_of(std::string_view message, uint32_
   std::map<std::string_view, int64_t> imports;
   for (const std::string_view proto : all_of(message, number)) {
     const std::string_view domain = bytes_of(proto, OpsetFields::kDomain);
-    int64_t& version = imports[is_standard(domain) ? "" : domain];
-    for (const Field& field : Fields(proto)) {
-      if (field.number == OpsetFields::kVersion) version = field.integer();
-    }
+    imports[is_standard(domain) ? "" : domain] = protobuf::integer_of(proto, OpsetFields::kVersion);
   }
   return imports;
 }

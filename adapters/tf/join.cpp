@@ -39,8 +39,7 @@ OriginShifts take_in(Source& source, const Graph& graph, const Source& other, Gr
   if (!references_in(other).initializers.empty()) {
     notes.emplace_back("the second model's initializers no longer run when the model is loaded");
   }
-  source.joined.push_back(&other);
-  keep_apart(other_graph, source.joined.size() + 1);
+  keep_apart(other_graph, source.scopes.size());  // it grows with each join
   for (const std::string_view function : other.functions) {
     const std::string_view signature = bytes_of(function, FunctionFields::kSignature);
     if (source.signatures.find(bytes_of(signature, OpFields::kName)) == nullptr) source.signatures.add(signature);

@@ -57,8 +57,7 @@ struct Source final : Provenance {
   std::vector<std::string_view> functions;   // all of the library, also those that have no scope
   std::vector<std::string_view> opaque;      // bytes that may name functions
   std::set<std::string_view> main_names;     // of nodes, if a meta graph may refer to them
-  std::vector<const Source*> joined;
-  size_t node_count = 0;  // of the graph as it was read
+  size_t node_count = 0;                     // of the graph as it was read
   size_t interface_size = 0;
   size_t boundary_count = 0;
   std::optional<Checkpoint> checkpoint;
