@@ -15,6 +15,12 @@ constexpr std::string_view kDevice = "_device";
 // On a Placeholder that stands for a tensor whose name no node can have.
 constexpr std::string_view kTensorName = "_tensor_name";
 
+// Loops, tables and queues are known by name across a whole graph. An empty name shares nothing.
+inline bool is_global_name(const Attribute& attribute) {
+  return (attribute.name == "frame_name" || attribute.name == "shared_name") &&
+         attribute.value.is(Datum::Kind::String) && attribute.value.size > 0;
+}
+
 // An element type. Those that the engine lacks are numbers.
 Datum type_datum(int64_t code);
 int64_t code_in(const Datum& type);

@@ -8,13 +8,12 @@
 namespace rw::tf {
 namespace {
 
-// Loops, tables and queues are known by name across a whole graph.
 void keep_apart(Graph& graph, size_t number) {
   for (const NodeId node : graph.node_ids()) {
     std::vector<Attribute> attributes(graph.attributes(node).begin(), graph.attributes(node).end());
-    const auto frame = std::ranges::find(attributes, "frame_name", &Attribute::name);
-    if (frame == attributes.end()) continue;
-    frame->value = Datum::of(graph.interner.text(fmt::format("{}_{}", frame->value.text(), number)));
+    const auto name = std::ranges::find_if(attributes, is_global_name);
+    if (name == attributes.end()) continue;
+    name->value = Datum::of(graph.interner.text(fmt::format("{}_{}", name->value.text(), number)));
     std::vector<ValueId> operands;
     for (const UseId use : graph[node].operands) operands.push_back(graph[use].value);
     graph.reform(node, graph[node].op, operands, graph.interner.attributes(attributes));

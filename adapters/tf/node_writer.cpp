@@ -235,7 +235,7 @@ Message NodeWriter::node(NodeId id, std::span<const std::string> inputs) const {
       is_new && !node.results.empty() ? bytes_of(stored(node.results.first).node, F::kDevice) : "";
   for (const Attribute& given : graph_.attributes(id)) {
     const Datum& first = given.value.is(Datum::Kind::List) && given.value.size > 0 ? given.value.items[0] : given.value;
-    const bool is_own = is_new || (has_functions && first.is(Datum::Kind::Scope)) || given.name == "frame_name";
+    const bool is_own = is_new || (has_functions && first.is(Datum::Kind::Scope)) || is_global_name(given);
     if (given.name == kDevice && is_new) device = given.value.text();
     if (!is_own || given.name == kDevice || given.name == kColocation || attributes.contains(given.name)) continue;
     attributes[given.name] = attribute(id, given);

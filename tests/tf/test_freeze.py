@@ -165,6 +165,18 @@ def test_a_loop_joins_its_own_copy(control_flow_v1, tmp_path):
     assert outputs(tmp_path / "twice.pb", ["y"], x=1) == [64]
 
 
+def test_joined_graphs_keep_their_queues_apart(tmp_path):
+    def make():
+        queue = tf.FIFOQueue(9, tf.int32, shared_name="queue")
+        x = tf.placeholder(tf.int32, [], "x")
+        with tf.control_dependencies([queue.enqueue(x)]):
+            tf.add(x, queue.size(), "y")
+
+    model = build(tmp_path, make)
+    run("join", model, model, "--connect", "y=x", "-o", tmp_path / "twice.pb")
+    assert outputs(tmp_path / "twice.pb", ["y"], x=0) == [2]
+
+
 def test_fuse(forked):
     region = ["--from", "x", "--to", "halves", "--to", "halves:1"]
     run("fuse", forked, *region, "--op", "Front", "--attr", "_output_quantized=true", "--no-constants")
