@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.onnx.random_graphs import check
+from tests.onnx.random_check import check
 
 
 @pytest.mark.parametrize("first", range(0, 400, 100))
