@@ -43,6 +43,8 @@ class Adapter {
   virtual bool recognises(std::string_view bytes) const = 0;
   // The bytes of a model whose main graph is empty.
   virtual std::string blank() const = 0;
+  // How a file's name must end for the runtime to find it, if that is more than its extension.
+  virtual std::string_view name_ending() const { return {}; }
   // Fills `model.graph` and `model.provenance` from `model.file`.
   virtual void read(Model& model) const = 0;
   // Gets ready for the nodes of `other` to be copied into `model`. Adds a note for what cannot come along.

@@ -9,6 +9,7 @@
 #include "dsl/error.h"
 #include "dsl/text.h"
 #include "engine/text/notation.h"
+#include "engine/translate.h"
 #include "rules/builtin.h"
 
 namespace rw {
@@ -20,15 +21,18 @@ struct Format {
   std::string_view dialect;
   std::string_view title;
   std::string_view extensions;  // each followed by a space
-  const Adapter& (*adapter)();  // null for a format that only the language knows so far
+  const Adapter& (*adapter)();
+  std::string_view weights;  // the extension of the file that holds them apart from the graph
 };
 
 constexpr auto kFormats = std::to_array<Format>({
     {"tflite", "TFLite", ".tflite .lite ", tflite::adapter},
     {"onnx", "ONNX", ".onnx ", onnx::adapter},
     {"tf", "TensorFlow", ".pb .pbtxt .meta ", tf::adapter},
-    {"mxnet", "MXNet", ".json .params ", nullptr},
-    {"darknet", "Darknet", ".cfg .weights ", nullptr},
+    {"mxnet", "MXNet", ".json ", nullptr, ".params"},
+
+    {"darknet", "Darknet", ".cfg ", nullptr, ".weights"},
+
     {"kaldi", "Kaldi", ".raw .mdl .nnet ", nullptr},
 });
 
@@ -38,6 +42,11 @@ const Format* format_named_by(const std::filesystem::path& path) {
     return extension.size() > 1 && f.extensions.find(extension) != std::string_view::npos;
   });
   return found == kFormats.end() ? nullptr : found;
+}
+
+const Format* format_of_weights(const std::filesystem::path& path) {
+  const auto* found = std::ranges::find(kFormats, absl::AsciiStrToLower(path.extension().string()), &Format::weights);
+  return found == kFormats.end() || !path.has_extension() ? nullptr : found;
 }
 
 // What people take for a model.
@@ -63,6 +72,10 @@ std::string_view impostor(std::string_view bytes) {
   if (const std::string_view what = impostor(file.bytes()); !what.empty()) {
     throw Error(fmt::format("{} is not a model: it is {}", name, what));
   }
+  if (const Format* owner = format_of_weights(file.path())) {
+    throw Error(fmt::format("{} holds the weights of a {} model, but no graph", name, owner->title),
+                fmt::format("name the {}file, and this one with --weights", owner->extensions));
+  }
   const Format* named = format_named_by(file.path());
   if (named == nullptr) throw Error(fmt::format("{} is not a model in a format that this version reads", name));
   if (named->adapter == nullptr) {
@@ -71,8 +84,8 @@ std::string_view impostor(std::string_view bytes) {
   throw Error(fmt::format("{} is no {} model: it does not start as one", name, named->title));
 }
 
-Model read(const Format& format, std::unique_ptr<const InputFile> file) {
-  Model model{std::move(file), &format.adapter(), nullptr, Graph(std::string(format.dialect))};
+Model read(const Format& format, std::unique_ptr<const InputFile> file, const std::filesystem::path& weights = {}) {
+  Model model{std::move(file), &format.adapter(), nullptr, Graph(std::string(format.dialect)), weights};
   try {
     model.adapter->read(model);
   } catch (const FormatError& cause) {
@@ -102,16 +115,19 @@ std::filesystem::path output_file(const Model& model, const std::filesystem::pat
     return (asked.empty() ? folder += ".rewritten" : asked) / model.file->path().filename();
   }
   std::filesystem::path beside = model.file->path();
-  beside.replace_extension(".rewritten" + beside.extension().string());
+  const std::string_view ending = model.adapter->name_ending();
+  std::string name = beside.filename().string();
+  const size_t kept = !ending.empty() && name.ends_with(ending) ? ending.size() : beside.extension().native().size();
+  beside.replace_filename(name.insert(name.size() - kept, ".rewritten"));
   return asked.empty() ? beside : is_folder ? asked / beside.filename() : asked;
 }
 
-Model load_model(const std::filesystem::path& path) {
+Model load_model(const std::filesystem::path& path, const std::filesystem::path& weights) {
   auto file = std::make_unique<const InputFile>(file_in(path));
   const auto* format = std::ranges::find_if(
       kFormats, [&](const Format& f) { return f.adapter != nullptr && f.adapter().recognises(file->bytes()); });
   if (format == kFormats.end()) reject(*file);
-  return read(*format, std::move(file));
+  return read(*format, std::move(file), weights);
 }
 
 ModelLoader loader_for(Model& model, std::vector<std::string>& notes) {
@@ -151,13 +167,21 @@ std::vector<std::string> write_model(const Model& model, OutputFiles& out) {
   const Format* named = path.extension() == model.file->path().extension() ? nullptr : format_named_by(path);
   std::vector<std::string> notes;
   try {
+    if (const Format* owner = format_of_weights(path)) {
+      throw FormatError(fmt::format("name the {}file, and the weights are written beside it", owner->extensions));
+    }
     if (named != nullptr && named->dialect != model.graph.dialect()) {
       const std::string prefix = fmt::format("{}.", named->dialect);
       refuse_foreign_ops(model.graph, named->title,
                          [&](NodeId node) { return !model.graph.op_name(node).starts_with(prefix); });
-      throw FormatError(fmt::format("this version does not convert to {}", named->title));
+      Model converted = blank_model(named->dialect);
+      translate(model.graph, converted.graph, standard_library());
+      converted.adapter->write(converted, out, notes);
+    } else if (model.graph.changed()) {
+      model.adapter->write(model, out, notes);
+    } else {
+      model.adapter->copy(model, out, notes);
     }
-    model.graph.changed() ? model.adapter->write(model, out, notes) : model.adapter->copy(model, out, notes);
   } catch (const FormatError& cause) {
     throw Error(fmt::format("cannot write {}: {}", printable(path.string()), cause.what()));
   } catch (const Undefined& cause) {

@@ -7,8 +7,8 @@
 
 namespace rw {
 
-// The contents say what a file is, not its name.
-Model load_model(const std::filesystem::path& path);
+// The contents say what a file is, not its name. `weights` names its companion, where that does not lie beside it.
+Model load_model(const std::filesystem::path& path, const std::filesystem::path& weights = {});
 
 // `model.tflite` gives `model.rewritten.tflite`, beside it or in the folder that is asked for. A model that is a
 // folder gives a folder, unless a file of some format is asked for.
@@ -20,8 +20,9 @@ ModelLoader loader_for(Model& model, std::vector<std::string>& notes);
 // A model with an empty main graph.
 Model blank_model(std::string_view dialect);
 
-// The output's extension picks the writer; one that names no format keeps the model's. An unchanged model is copied
-// byte for byte. Gives the adapter's notes. Nothing appears until `out` is committed.
+// The output's extension picks the writer; one that names no format keeps the model's. For another format, rules must
+// have lowered every op to that dialect. An unchanged model is copied byte for byte. Gives the adapter's notes.
+// Nothing appears until `out` is committed.
 std::vector<std::string> write_model(const Model& model, OutputFiles& out);
 
 // The built-in rule files, and the names of all dialects.

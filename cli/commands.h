@@ -31,15 +31,17 @@ ExitStatus rewrite(const RewriteOptions& options);
 struct FindOptions {
   std::string pattern;
   std::vector<std::string> models;
+  std::filesystem::path weights;
   bool count = false;
   bool json = false;
 };
 ExitStatus find(const FindOptions& options);
 
-ExitStatus print(const std::string& model, const PrintOptions& options);
+ExitStatus print(const std::string& model, const std::filesystem::path& weights, const PrintOptions& options);
 
 struct InfoOptions {
   std::string model;
+  std::filesystem::path weights;
   std::vector<std::string> targets;
   bool json = false;
 };

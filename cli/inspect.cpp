@@ -48,7 +48,7 @@ ExitStatus find(const FindOptions& options) {
   std::map<std::string, Query> queries;
   size_t total = 0;
   for (const std::string& path : options.models) {
-    Model model = load_model(path);
+    Model model = load_model(path, options.weights);
     const std::string& dialect = model.graph.dialect();
     const Query& query = queries.try_emplace(dialect, dialect, options.pattern, standard_library()).first->second;
     const std::string prefix = options.models.size() > 1 ? printable(path) + ": " : "";
@@ -68,15 +68,18 @@ ExitStatus find(const FindOptions& options) {
   return total > 0 ? kDone : kNegativeAnswer;
 }
 
-ExitStatus print(const std::string& model, const PrintOptions& options) {
-  Model loaded = load_model(model);
+ExitStatus print(const std::string& model, const std::filesystem::path& weights, const PrintOptions& options) {
+  Model loaded = load_model(model, weights);
   rw::print(loaded.graph, standard_library(), options, [](std::string_view text) { write(stdout, text); });
   return kDone;
 }
 
 ExitStatus info(const InfoOptions& options) {
-  Model model = load_model(options.model);
-  if (model.graph.is_open || !options.targets.empty()) infer_types(model.graph, standard_library());
+  Model model = load_model(options.model, options.weights);
+  const auto is_untyped = [&](NodeId output) { return !model.graph[model.graph.boundary_value(output)].type->ranked; };
+  if (model.graph.is_open || !options.targets.empty() ||
+      std::ranges::any_of(model.graph[ScopeId{}].outputs, is_untyped))
+    infer_types(model.graph, standard_library());
   const Summary summary = summarize(model.graph, options.targets);
   write(stdout, options.json ? info_json(model.graph, summary, model.file->bytes().size()) : info_text(model, summary));
   return kDone;

@@ -66,8 +66,7 @@ ExitStatus run(int argc, char** argv) {
   add_repeated(app, "--keep", rewriting.kept, "NAME", "This value must survive under its name, as an output does");
   add_repeated(app, "--shape", rewriting.shapes, "NAME=1,3,...",
                "Gives an input this shape first; a word frees a dimension");
-  app.add_option("--weights", rewriting.verifying.weights, "The checkpoint, where it does not lie beside the model")
-      ->type_name("FILE");
+  add_weights_option(app, rewriting.verifying.weights);
   add_verify_flag(app, rewriting.verifies, rewriting.verifying,
                   "Runs the model before and after; writes nothing if they differ");
   add_output_options(app, rewriting);
@@ -83,14 +82,17 @@ ExitStatus run(int argc, char** argv) {
       ->required()
       ->type_name("PATTERN");
   find_command->add_option("models", finding.models, "The models to search")->required()->type_name("MODEL");
+  add_weights_option(*find_command, finding.weights);
   find_command->add_flag("-c,--count", finding.count, "Prints only the number of matches");
   find_command->add_flag("--json", finding.json, "Prints the matches as JSON");
 
   std::string printed;
+  std::filesystem::path printed_weights;
   PrintOptions printing;
   CLI::App* print_command =
       add_command("print", "Shows the graph in the notation of rules", "rewrite print model.tflite --around logits");
   print_command->add_option("model", printed, "The model to show")->required()->type_name("MODEL");
+  add_weights_option(*print_command, printed_weights);
   add_repeated(*print_command, "--around", printing.around, "NAME", "Only the ops near this value");
   print_command->add_option("--distance", printing.distance, "How many ops away is near")
       ->check(CLI::Range(0, 1'000'000))
@@ -100,6 +102,7 @@ ExitStatus run(int argc, char** argv) {
   CLI::App* info_command =
       add_command("info", "Shows inputs, outputs, op counts and sizes", "rewrite info model.tflite --json");
   info_command->add_option("model", informing.model, "The model to describe")->required()->type_name("MODEL");
+  add_weights_option(*info_command, informing.weights);
   add_repeated(*info_command, "--to", informing.targets, "NAME", "Counts only what this value needs");
   info_command->add_flag("--json", informing.json, "Prints JSON");
 
@@ -141,7 +144,7 @@ ExitStatus run(int argc, char** argv) {
 
   testing.only_compile = check_command->parsed();
   if (find_command->parsed()) return find(finding);
-  if (print_command->parsed()) return print(printed, printing);
+  if (print_command->parsed()) return print(printed, printed_weights, printing);
   if (info_command->parsed()) return info(informing);
   if (verify_command->parsed()) return verify_pair(compared, verifying);
   if (test_command->parsed() || check_command->parsed()) return test(testing);

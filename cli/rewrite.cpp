@@ -84,9 +84,10 @@ std::vector<RuleSource> sources_of(const RewriteOptions& options) {
   return sources;
 }
 
-bool gives_same_results(const Model& model, const Report& report, const RewriteOptions& options) {
+bool gives_same_results(const Model& model, const fs::path& output, const Report& report,
+                        const RewriteOptions& options) {
   const TemporaryFolder folder;
-  OutputFiles trial(folder.path() / model.file->path().filename());
+  OutputFiles trial(folder.path() / (output.has_extension() ? output : model.file->path()).filename());
   write_model(model, trial);
   trial.commit();
   const Verdict verdict = verify(std::array{ModelPair{options.model, trial.path()}}, options.verifying).front();
@@ -145,8 +146,7 @@ ExitStatus rewrite(const RewriteOptions& options) {
   Stopwatch stopwatch;
   Seconds seconds;
 
-  Model model = load_model(options.model);
-  model.weights = options.verifying.weights;
+  Model model = load_model(options.model, options.verifying.weights);
   seconds.load = stopwatch.lap();
   const fs::path output = output_file(model, options.output);
 
@@ -166,7 +166,7 @@ ExitStatus rewrite(const RewriteOptions& options) {
   seconds.rewrite = stopwatch.lap();
   for (const std::unique_ptr<Model>& other : model.joined) refuse_to_overwrite(options, output, *other);
   if (!options.quiet && options.lists_rules) write(stdout, rule_lines(report));
-  if (options.verifies && !gives_same_results(model, report, options)) return kNegativeAnswer;
+  if (options.verifies && !gives_same_results(model, output, report, options)) return kNegativeAnswer;
   stopwatch.lap();
 
   // A dry run writes too, into nothing, since writing can fail.

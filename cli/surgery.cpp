@@ -75,6 +75,7 @@ class Command {
       options.sources = {{RuleSource::Kind::Text, statement(*given), name}};
       options.lists_rules = false;
     });
+    add_weights_option(this->app, options.verifying.weights);
     add_output_options(this->app, options);
   }
 
@@ -105,6 +106,11 @@ std::string shape_statement(const std::string& text) {
     dimension = dimension == "?" || dimension == "_" ? "-1" : quote(dimension);
   }
   return fmt::format("run shape({}, [{}])", quote(text.substr(0, equals)), fmt::join(dimensions, ", "));
+}
+
+void add_weights_option(CLI::App& app, std::filesystem::path& weights) {
+  app.add_option("--weights", weights, "The .params, .weights or checkpoint, where it does not lie beside the model")
+      ->type_name("FILE");
 }
 
 void add_output_options(CLI::App& app, RewriteOptions& options) {

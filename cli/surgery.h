@@ -11,6 +11,7 @@ namespace rw::cli {
 
 // Adds -o, --report, --dry-run and --quiet.
 void add_output_options(CLI::App& app, RewriteOptions& options);
+void add_weights_option(CLI::App& app, std::filesystem::path& weights);
 
 // Adds cut, join, fuse, expose, rename, reorder and shape. The one that is used fills `options` as it is parsed.
 void add_surgery_commands(CLI::App& app, RewriteOptions& options);

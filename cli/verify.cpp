@@ -7,6 +7,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
@@ -84,8 +85,7 @@ void add_verify_arguments(CLI::App& command, ModelPair& pair, VerifyOptions& opt
   command.add_option("before", pair.before, "The model to compare with")->required()->type_name("MODEL");
   command.add_option("after", pair.after, "The model to judge")->required()->type_name("MODEL");
   add_verify_options(command, options);
-  command.add_option("--weights", options.weights, "The checkpoint for TensorFlow graphs with variables")
-      ->type_name("PREFIX");
+  add_weights_option(command, options.weights);
   add_shape_option(command, pair.input_shapes);
 }
 

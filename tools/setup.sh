@@ -8,6 +8,8 @@ deps=$root/.deps
 say() { echo "$*" >&2; }
 uses_apt() { [[ ${REWRITE_PACKAGES:-apt} == apt ]] && command -v apt-get >/dev/null; }
 
+find_conda() { command -v micromamba || command -v mamba || command -v conda; }
+
 install_with_apt() {
   local missing=() package as_root=()
   for package; do
@@ -26,7 +28,7 @@ install_with_conda() {
     compgen -G "$deps/conda-meta/${package%%=*}-[0-9]*.json" >/dev/null || missing+=("$package")
   done
   if ((${#missing[@]})); then
-    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+    conda=$(find_conda) ||
       { say "Neither apt-get nor micromamba, mamba or conda is here. Install one, or these: ${missing[*]}"; exit 2; }
     [[ -d $deps/conda-meta ]] || verb=create
     say "Installing from conda-forge into $deps: ${missing[*]}"
@@ -57,6 +59,15 @@ install_python() {
   python3 -m venv "$venv" &&
     "$venv/bin/pip" install -q --disable-pip-version-check -r "$requirements" >&2 &&
     cp "$requirements" "$venv/requirements.txt"
+}
+
+# Kaldi's programs judge the Kaldi adapter. Only conda-forge has them.
+install_kaldi() {
+  [[ -x $root/.kaldi/bin/nnet3-compute ]] && return
+  local conda
+  conda=$(find_conda) || return
+  say "Installing from conda-forge into $root/.kaldi: kaldi"
+  "$conda" create -y -q -p "$root/.kaldi" --override-channels -c conda-forge 'kaldi=5.5.1172=cpu*' >&2
 }
 
 # Builds one target; further arguments go to CMake. A build that has nothing to do says nothing.

@@ -14,7 +14,7 @@ namespace rw {
 struct VerifyOptions {
   std::filesystem::path data;       // an .npz file of inputs; the others are drawn from `seed`
   std::filesystem::path save;       // an .npz file for all values of one run, of the last pair
-  std::filesystem::path weights;    // a checkpoint prefix, for the variables of TensorFlow graphs
+  std::filesystem::path weights;    // of the first model, and of the second if it has none beside it
   std::optional<double> tolerance;  // relative; by default it suits the type
   double timeout = 60;              // seconds for one load or run; 0 for no limit
   uint32_t seed = 0;

@@ -58,7 +58,11 @@ ScopeId Copier::counterpart(ScopeId scope) {
 }
 
 OpId Copier::op_for(NodeId node) {
-  const OpId op = graph_.interner.op(from_.op_name(node));
+  std::string_view name = from_.op_name(node);
+  if (from_.dialect() != graph_.dialect() && name.starts_with(graph_.dialect() + ".")) {
+    name.remove_prefix(graph_.dialect().size() + 1);
+  }
+  const OpId op = graph_.interner.op(name);
   const std::span<const ScopeId> called = from_.function_of(from_[node].op);
   if (!called.empty() && graph_.function_of(op).empty()) graph_.define_function(op, counterpart(called[0]));
   return op;
