@@ -21,7 +21,7 @@ struct Provenance {
 };
 
 struct Model {
-  std::unique_ptr<const InputFile> file;  // names and constants are views of it
+  std::shared_ptr<const InputFile> file;  // names and constants are views of it
   const Adapter* adapter = nullptr;
   std::unique_ptr<Provenance> provenance;
   Graph graph;

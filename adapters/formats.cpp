@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include "adapters/described/json.h"
 #include "adapters/onnx/onnx.h"
 #include "adapters/tf/tf.h"
 #include "adapters/tflite/tflite.h"
@@ -29,6 +30,7 @@ constexpr auto kFormats = std::to_array<Format>({
     {"tflite", "TFLite", ".tflite .lite ", tflite::adapter},
     {"onnx", "ONNX", ".onnx ", onnx::adapter},
     {"tf", "TensorFlow", ".pb .pbtxt .meta ", tf::adapter},
+    {"custom", "JSON graph", "", described::adapter},
     {"mxnet", "MXNet", ".json ", nullptr, ".params"},
 
     {"darknet", "Darknet", ".cfg ", nullptr, ".weights"},
@@ -84,7 +86,7 @@ std::string_view impostor(std::string_view bytes) {
   throw Error(fmt::format("{} is no {} model: it does not start as one", name, named->title));
 }
 
-Model read(const Format& format, std::unique_ptr<const InputFile> file, const std::filesystem::path& weights = {}) {
+Model read(const Format& format, std::shared_ptr<const InputFile> file, const std::filesystem::path& weights = {}) {
   Model model{std::move(file), &format.adapter(), nullptr, Graph(std::string(format.dialect)), weights};
   try {
     model.adapter->read(model);
@@ -123,7 +125,25 @@ std::filesystem::path output_file(const Model& model, const std::filesystem::pat
 }
 
 Model load_model(const std::filesystem::path& path, const std::filesystem::path& weights) {
-  auto file = std::make_unique<const InputFile>(file_in(path));
+  return load_model(std::make_shared<const InputFile>(file_in(path)), weights);
+}
+
+Model read_again(const Model& model) { return load_model(model.file, model.weights); }
+
+std::vector<std::filesystem::path> companions_of(const Model& model) {
+  std::vector<std::filesystem::path> files = model.provenance->companions();
+  for (const std::unique_ptr<Model>& other : model.joined)
+    std::ranges::copy(companions_of(*other), std::back_inserter(files));
+  return files;
+}
+
+std::vector<std::filesystem::path> files_of(const Model& model) {
+  std::vector<std::filesystem::path> files = companions_of(model);
+  files.insert(files.begin(), model.file->path());
+  return files;
+}
+
+Model load_model(std::shared_ptr<const InputFile> file, const std::filesystem::path& weights) {
   const auto* format = std::ranges::find_if(
       kFormats, [&](const Format& f) { return f.adapter != nullptr && f.adapter().recognises(file->bytes()); });
   if (format == kFormats.end()) reject(*file);
@@ -134,7 +154,7 @@ ModelLoader loader_for(Model& model, std::vector<std::string>& notes) {
   return [&](const std::filesystem::path& path) {
     Model& other = *model.joined.emplace_back(std::make_unique<Model>(load_model(path)));
     try {
-      if (other.adapter != model.adapter) {
+      if (other.adapter != model.adapter || other.graph.dialect() != model.graph.dialect()) {
         throw FormatError(fmt::format("it is for {}, not for {}", other.graph.dialect(), model.graph.dialect()));
       }
       return OtherModel{&other.graph, model.adapter->take_in(model, other, notes)};
@@ -170,8 +190,8 @@ std::vector<std::string> write_model(const Model& model, OutputFiles& out) {
     if (const Format* owner = format_of_weights(path)) {
       throw FormatError(fmt::format("name the {}file, and the weights are written beside it", owner->extensions));
     }
-    if (named != nullptr && named->dialect != model.graph.dialect()) {
-      const std::string prefix = fmt::format("{}.", named->dialect);
+    if (named != nullptr && &named->adapter() != model.adapter) {
+      const std::string prefix = named->dialect == model.graph.dialect() ? "" : fmt::format("{}.", named->dialect);
       refuse_foreign_ops(model.graph, named->title,
                          [&](NodeId node) { return !model.graph.op_name(node).starts_with(prefix); });
       Model converted = blank_model(named->dialect);

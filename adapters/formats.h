@@ -10,6 +10,15 @@ namespace rw {
 // The contents say what a file is, not its name. `weights` names its companion, where that does not lie beside it.
 Model load_model(const std::filesystem::path& path, const std::filesystem::path& weights = {});
 
+Model load_model(std::shared_ptr<const InputFile> file, const std::filesystem::path& weights);
+// The model as it was loaded.
+Model read_again(const Model& model);
+
+// The files that hold its weights, and those of the models that were joined to it.
+std::vector<std::filesystem::path> companions_of(const Model& model);
+// Its own, and then those.
+std::vector<std::filesystem::path> files_of(const Model& model);
+
 // `model.tflite` gives `model.rewritten.tflite`, beside it or in the folder that is asked for. A model that is a
 // folder gives a folder, unless a file of some format is asked for.
 std::filesystem::path output_file(const Model& model, const std::filesystem::path& asked);

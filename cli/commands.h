@@ -4,10 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "engine/rules.h"
+#include "rewrite/rules.h"
 #include "verify/verify.h"
 
 namespace rw::cli {
+
+using rewrite::RuleSource;
 
 enum ExitStatus : uint8_t { kDone = 0, kNegativeAnswer = 1, kFailed = 2 };
 
@@ -26,7 +28,7 @@ struct RewriteOptions {
   bool lists_rules = true;
   bool quiet = false;
 };
-ExitStatus rewrite(const RewriteOptions& options);
+ExitStatus apply_rules(const RewriteOptions& options);
 
 struct FindOptions {
   std::string pattern;
@@ -37,7 +39,7 @@ struct FindOptions {
 };
 ExitStatus find(const FindOptions& options);
 
-ExitStatus print(const std::string& model, const std::filesystem::path& weights, const PrintOptions& options);
+ExitStatus print(const std::string& model, const std::filesystem::path& weights, const rewrite::PrintOptions& options);
 
 struct InfoOptions {
   std::string model;

@@ -1,8 +1,7 @@
 // The JSON that the commands write.
 #pragma once
 
-#include "engine/rules.h"
-#include "engine/summary.h"
+#include "rewrite/rules.h"
 
 namespace rw::cli {
 
@@ -13,9 +12,9 @@ struct Seconds {
   double save = 0;
 };
 
-std::string report_json(const Report& report, const Seconds& seconds);
-std::string info_json(const Graph& graph, const Summary& summary, uint64_t file_size);
+std::string report_json(const rewrite::Report& report, const Seconds& seconds);
+std::string info_json(const rewrite::Model& model, const rewrite::Info& info);
 // On one line.
-std::string match_json(std::string_view file, const Graph& graph, const Match& match);
+std::string match_json(std::string_view file, const rewrite::Match& match);
 
 }  // namespace rw::cli

@@ -88,7 +88,7 @@ ExitStatus run(int argc, char** argv) {
 
   std::string printed;
   std::filesystem::path printed_weights;
-  PrintOptions printing;
+  rewrite::PrintOptions printing;
   CLI::App* print_command =
       add_command("print", "Shows the graph in the notation of rules", "rewrite print model.tflite --around logits");
   print_command->add_option("model", printed, "The model to show")->required()->type_name("MODEL");
@@ -152,7 +152,7 @@ ExitStatus run(int argc, char** argv) {
     throw Error("no model is given", "try `rewrite --rules opt.rw model.tflite`, or `rewrite --help`");
   }
   if (app.get_subcommands().empty()) rewriting.sources = sources_in_order(app, files, texts);
-  return rewrite(rewriting);
+  return apply_rules(rewriting);
 }
 
 }  // namespace
@@ -165,7 +165,7 @@ int main(int argc, char** argv) {
     const ExitStatus status = run(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw rw::Error("cannot write to standard output");
     return status;
-  } catch (const rw::Error& error) {
+  } catch (const rewrite::Error& error) {
     write(stderr, error.what());
   } catch (const std::bad_alloc&) {
     write(stderr, "error: out of memory");

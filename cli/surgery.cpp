@@ -25,7 +25,7 @@ struct Given {
   bool drops_constants = false;
 };
 
-std::string listed(const Words& words, std::string (*spell)(std::string_view) = quote) {
+std::string listed(const Words& words, std::string (*spell)(std::string_view)) {
   Words items;
   std::ranges::transform(words, std::back_inserter(items), spell);
   return fmt::format("[{}]", fmt::join(items, ", "));
@@ -122,10 +122,10 @@ void add_output_options(CLI::App& app, RewriteOptions& options) {
 }
 
 void add_surgery_commands(CLI::App& app, RewriteOptions& options) {
-  const Command cut(app, options, "cut", "Keeps the part between named values", "model.tflite --to logits",
-                    [](const Given& given) {
-                      return fmt::format("run cut(inputs={}, outputs={})", listed(given.first), listed(given.second));
-                    });
+  const Command cut(
+      app, options, "cut", "Keeps the part between named values", "model.tflite --to logits", [](const Given& given) {
+        return fmt::format("run cut(inputs={}, outputs={})", quoted_list(given.first), quoted_list(given.second));
+      });
   const Command join(app, options, "join", "Connects outputs to inputs of the same name",
                      "head.tflite tail.tflite -o whole.tflite", [](const Given& given) {
                        return fmt::format(
@@ -136,8 +136,8 @@ void add_surgery_commands(CLI::App& app, RewriteOptions& options) {
                      "model.tflite --from a --to b --op custom.Block", [](const Given& given) {
                        if (given.text.empty() && given.function.empty()) throw Error("give --op or --function");
                        return fmt::format(
-                           "run fuse(inputs={}, outputs={}, {}{}, attributes={})", listed(given.first),
-                           listed(given.second),
+                           "run fuse(inputs={}, outputs={}, {}{}, attributes={})", quoted_list(given.first),
+                           quoted_list(given.second),
                            given.text.empty() ? "function=" + quote(given.function) : "op=" + op_text(given.text),
                            given.drops_constants ? ", constants=false" : "", listed(given.attributes, attribute_pair));
                      });
@@ -159,7 +159,7 @@ void add_surgery_commands(CLI::App& app, RewriteOptions& options) {
   fuse.app.add_flag("--no-constants", fuse.given->drops_constants, "The op's kernel has its own weights")->needs(op);
 
   const Command expose(app, options, "expose", "Makes inner values outputs too", "model.tflite features",
-                       [](const Given& given) { return fmt::format("run expose({})", listed(given.first)); });
+                       [](const Given& given) { return fmt::format("run expose({})", quoted_list(given.first)); });
   expose.names("names", expose.given->first, "The values")->required();
   const Command rename(
       app, options, "rename", "Renames values", "model.tflite StatefulPartitionedCall:0=scores",
@@ -172,8 +172,8 @@ void add_surgery_commands(CLI::App& app, RewriteOptions& options) {
                           if (given.first.empty() && given.second.empty()) {
                             throw Error("name some outputs, or some inputs with --input");
                           }
-                          return fmt::format("run reorder(inputs={}, outputs={})", listed(given.first),
-                                             listed(given.second));
+                          return fmt::format("run reorder(inputs={}, outputs={})", quoted_list(given.first),
+                                             quoted_list(given.second));
                         });
   reorder.names("outputs", reorder.given->second, "The outputs, in their new order");
   reorder.names("--input", reorder.given->first, "An input, in the new order; may repeat");

@@ -9,6 +9,7 @@
 #include "cli/terminal.h"
 #include "dsl/text.h"
 #include "engine/io/temporary_folder.h"
+#include "engine/rules.h"
 #include "engine/summary.h"
 
 namespace rw::cli {
@@ -26,11 +27,6 @@ std::vector<std::string> expanded(std::span<const std::string> files) {
     all.insert(all.end(), named.begin(), named.end());
   }
   return all;
-}
-
-bool is_built_in(std::string_view dialect) {
-  return std::ranges::find(standard_library().files, dialect, &StandardLibrary::File::dialect) !=
-         standard_library().files.end();
 }
 
 // The graphs of tests, before and after the rules, as files for the real runtime.
@@ -85,14 +81,8 @@ ExitStatus test(const TestOptions& options) {
   std::optional<Trials> trials;
   if (options.verifies) trials.emplace();
   for (const std::string& file : expanded(options.files)) {
-    const std::vector<std::string> dialects = dialects_of(file, standard_library());
+    const std::vector<std::string> dialects = dialects_of({RuleSource::Kind::File, file}, standard_library());
     for (const std::string& dialect : dialects) {
-      // With no other section to go on to, compiling reports it as an error.
-      if (!is_built_in(dialect) && std::ranges::any_of(dialects, is_built_in)) {
-        write(stderr, fmt::format("note: {}: skipped the section for {}, which this version does not have\n",
-                                  printable(file), dialect));
-        continue;
-      }
       const std::array<RuleSource, 1> sources = {{{RuleSource::Kind::File, file}}};
       const Rules rules(dialect, sources, standard_library(),
                         {.params = parse_settings(options.settings), .with_tests = true});
@@ -103,7 +93,7 @@ ExitStatus test(const TestOptions& options) {
       }
       std::vector<TestResult> own = rules.run_tests();
       for (size_t i = 0; i < own.size(); ++i) {
-        if (trials && !own[i].failure) trials->add(rules, dialect, i, results.size());
+        if (trials && !own[i].failure && dialect != "custom") trials->add(rules, dialect, i, results.size());
         results.push_back(std::move(own[i]));
       }
     }

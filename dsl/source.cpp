@@ -22,16 +22,21 @@ std::string displayed(std::string_view text) {
 
 }  // namespace
 
-std::string Location::str() const { return fmt::format("{}:{}:{}", printable(file), line, column); }
-
 Location Span::location() const {
   const std::string_view all = source->text;
-  int line = 1;
-  for (size_t i = 0; i < begin; ++i) {
-    line += all[i] == '\n' || (all[i] == '\r' && all.substr(i + 1, 1) != "\n") ? 1 : 0;
-  }
-  const size_t start = line_start(all, begin);
-  return {source->name, line, static_cast<int>(character_count(all.substr(start, begin - start))) + 1};
+  const auto breaks = [&](size_t from, size_t to) {
+    int count = 0;
+    for (size_t i = from; i < std::min(to, all.size()); ++i) {
+      count += all[i] == '\n' || (all[i] == '\r' && all.substr(i + 1, 1) != "\n") ? 1 : 0;
+    }
+    return count;
+  };
+  const auto column = [&](size_t position) {
+    const size_t start = line_start(all, position);
+    return static_cast<int>(character_count(all.substr(start, position - start))) + 1;
+  };
+  const int line = 1 + breaks(0, begin);
+  return {source->name, line, column(begin), line + breaks(begin, end), column(end)};
 }
 
 std::string Span::excerpt() const {

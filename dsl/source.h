@@ -5,20 +5,15 @@
 #include <string>
 #include <string_view>
 
+#include "rewrite/error.h"
+
 namespace rw {
+
+using rewrite::Location;
 
 struct Source {
   std::string name;  // as messages show it
   std::string text;
-};
-
-// Lines and columns count from 1, and columns count characters, not bytes.
-struct Location {
-  std::string file;
-  int line = 0;
-  int column = 0;
-
-  std::string str() const;
 };
 
 // A range of bytes in a source, which must outlive it.

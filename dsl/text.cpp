@@ -65,6 +65,12 @@ std::string printable(std::string_view text) { return escaped(text, false); }
 
 std::string quote(std::string_view text) { return '"' + escaped(text, true) + '"'; }
 
+std::string quoted_list(std::span<const std::string> texts) {
+  std::vector<std::string> items;
+  std::ranges::transform(texts, std::back_inserter(items), quote);
+  return fmt::format("[{}]", fmt::join(items, ", "));
+}
+
 std::string counted(size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -15,6 +15,9 @@ std::string printable(std::string_view text);
 // A `.rw` string literal that reads back as the same bytes.
 std::string quote(std::string_view text);
 
+// A `.rw` list of such literals.
+std::string quoted_list(std::span<const std::string> texts);
+
 // "1 operand", "2 operands"
 std::string counted(size_t count, std::string_view noun);
 

@@ -57,9 +57,16 @@ Rules::Rules(std::string dialect, std::span<const RuleSource> sources, const Sta
 
 Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   Evaluator evaluator(program_->library, graph);
+  evaluator.pulse = Pulse(options.on_progress);
+  evaluator.owner = options.owner;
   Matcher matcher(evaluator);
   Forms forms(evaluator);
   prepare(evaluator, forms);
+  std::vector<ValueId> released;
+  for (const NodeId node : graph.node_ids()) {  // those of an earlier run
+    if (graph[node].role == Node::Role::Keep && !graph[node].erased)
+      graph.quietly([&] { graph.erase_node(node, released); });
+  }
   for (const std::string& name : options.kept_values) {
     for (const ValueId value : evaluator.names.require(name)) {
       graph.add_boundary(Node::Role::Keep, graph[value].scope, value);
@@ -114,37 +121,35 @@ Query::Query(std::string dialect, std::string text, const StandardLibrary& stand
   program_ = std::move(program);
 }
 
-void Query::find(Graph& graph, const std::function<void(const Match&)>& found) const {
-  Evaluator evaluator(program_->library, graph);
-  Matcher matcher(evaluator);
-  Forms forms(evaluator);
-  prepare(evaluator, forms);
+void Query::find(Graph& graph, const std::function<void(const Match&)>& found, const OnProgress& on_progress) const {
   const Rule& query = program_->rules[0];
   Match match{};
-  find_matches(evaluator, matcher, query, [&](Datum root) {
-    match.node = root.is(Datum::Kind::Node) ? root.node() : graph[root.value()].producer;
-    match.root = root;
-    match.bindings.clear();
-    for (const Binding& binding : query.bindings) {
-      match.bindings.push_back({binding.name, evaluator.slot(binding.slot)});
-    }
-    found(match);
+  look_at(program_->library, graph, [&](Evaluator& evaluator) {
+    Matcher matcher(evaluator);
+    evaluator.pulse = Pulse(on_progress);
+    find_matches(evaluator, matcher, query, [&](Datum root) {
+      match.node = root.is(Datum::Kind::Node) ? root.node() : graph[root.value()].producer;
+      match.root = root;
+      match.bindings.clear();
+      for (const Binding& binding : query.bindings) {
+        const Datum bound = evaluator.slot(binding.slot);
+        const ValueId stored = bound.is(Datum::Kind::Value) ? evaluator.stored_constant(bound.value()) : ValueId::None;
+        match.bindings.push_back({binding.name, bound, stored == ValueId::None ? nullptr : &graph.constant(stored)});
+      }
+      found(match);
+    });
   });
-  forms.lower_all();
 }
 
 void print(Graph& graph, const StandardLibrary& standard, const PrintOptions& options,
            const std::function<void(std::string_view)>& write) {
-  const Library library(graph.dialect(), standard, {});
-  Evaluator evaluator(library, graph);
-  Forms forms(evaluator);
-  prepare(evaluator, forms);
-  Printer printer(evaluator, write);
-  for (const std::string& name : options.around) {
-    for (const ValueId value : evaluator.names.require(name)) printer.focus_on(value, options.distance);
-  }
-  for (const ScopeId scope : graph.scope_ids()) printer.print(scope);
-  forms.lower_all();
+  look_at(Library(graph.dialect(), standard, {}), graph, [&](Evaluator& evaluator) {
+    Printer printer(evaluator, write);
+    for (const std::string& name : options.around) {
+      for (const ValueId value : evaluator.names.require(name)) printer.focus_on(value, options.distance);
+    }
+    for (const ScopeId scope : graph.scope_ids()) printer.print(scope);
+  });
 }
 
 }  // namespace rw

@@ -9,24 +9,22 @@
 #include "engine/other_model.h"
 #include "engine/report.h"
 #include "engine/standard_library.h"
+#include "rewrite/rules.h"
 
 namespace rw {
 
 struct Program;
 
-struct RuleSource {
-  enum class Kind : uint8_t {
-    File,  // a path or `std/NAME`; it starts a new stage
-    Text,  // statements in the model's dialect, where a rule needs no name
-  };
-  Kind kind;
-  std::string value;
-  std::string label;  // what messages call a text, if not `-e`
-};
+using rewrite::RuleSource;
+
+// Rule files by their paths. What is here is not read again.
+using FileTexts = std::map<std::filesystem::path, std::string>;
 
 struct CompileOptions {
   std::map<std::string, std::string> params;
   std::vector<std::string> skipped_rules;
+  std::map<std::string, rewrite::Function> functions;
+  FileTexts* texts = nullptr;
   bool with_tests = false;  // also compile the tests, and every definition whether used or not
 };
 
@@ -37,6 +35,8 @@ struct ApplyOptions {
   AdapterPass adapter_pass;
   bool names_authors = false;
   bool validates = false;  // check the graph's invariants after each rewrite, which is slow
+  rewrite::OnProgress on_progress;
+  std::shared_ptr<const void> owner;  // keeps valid what functions are given
 };
 
 struct TestResult {
@@ -51,7 +51,7 @@ class Rules {
   Rules(std::string dialect, std::span<const RuleSource> sources, const StandardLibrary& standard,
         const CompileOptions& options = {});
 
-  // After an Error the graph is valid, but rewritten only in part.
+  // If it throws, the graph is fit only to be restored.
   Report apply(Graph& graph, const ApplyOptions& options = {}) const;
   // Those of the sources themselves, not of what they import.
   std::vector<TestResult> run_tests() const;
@@ -70,6 +70,7 @@ struct Match {
   struct Binding {
     std::string_view name;
     Datum value;
+    const Tensor* constant = nullptr;  // what a value holds, seen through identity ops
   };
   NodeId node;  // None if the root is a constant
   Datum root;
@@ -80,19 +81,18 @@ struct Match {
 class Query {
  public:
   Query(std::string dialect, std::string text, const StandardLibrary& standard);
-  void find(Graph& graph, const std::function<void(const Match&)>& found) const;
+  void find(Graph& graph, const std::function<void(const Match&)>& found,
+            const rewrite::OnProgress& on_progress = {}) const;
 
  private:
   std::shared_ptr<const Program> program_;
 };
 
-// The dialects that a rule file, or `std/NAME`, has sections for.
-std::vector<std::string> dialects_of(std::string_view path, const StandardLibrary& standard);
+// The dialects that it has sections for. Only a text may have none.
+std::vector<std::string> dialects_of(const RuleSource& source, const StandardLibrary& standard,
+                                     FileTexts* texts = nullptr);
 
-struct PrintOptions {
-  std::vector<std::string> around;  // only the ops near these values
-  int distance = 2;
-};
+using rewrite::PrintOptions;
 // The graph in `.rw` notation, a piece at a time.
 void print(Graph& graph, const StandardLibrary& standard, const PrintOptions& options,
            const std::function<void(std::string_view)>& write);

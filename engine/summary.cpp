@@ -38,11 +38,7 @@ IdVector<NodeId, uint8_t> needed_nodes(const Graph& graph, std::span<const Value
 }  // namespace
 
 void infer_types(Graph& graph, const StandardLibrary& standard) {
-  const Library library(graph.dialect(), standard, {});
-  Evaluator evaluator(library, graph);
-  Forms forms(evaluator);
-  prepare(evaluator, forms);
-  forms.lower_all();
+  look_at(Library(graph.dialect(), standard, {}), graph, [](Evaluator&) {});
 }
 
 Summary summarize(Graph& graph, std::span<const std::string> targets) {

@@ -10,7 +10,8 @@ void translate(const Graph& from, Graph& to, const StandardLibrary& standard) {
   constexpr ScopeId kMain{};
   const Library library(to.dialect(), standard, {});
   Evaluator evaluator(library, to);
-  to.set_opset(kMain, evaluator.conventions.test_opset);
+  const bool is_stored = from.dialect() == to.dialect();
+  to.set_opset(kMain, is_stored ? from[kMain].opset : evaluator.conventions.test_opset);
   Forms forms(evaluator);
   Copier copier(to, from, {});
   for (const NodeId input : from[kMain].inputs) {
@@ -19,7 +20,7 @@ void translate(const Graph& from, Graph& to, const StandardLibrary& standard) {
   }
   copier.copy_nodes(kMain, kMain, NodeId::None);
   for (const NodeId output : from[kMain].outputs) copier.copy_boundary(output, kMain);
-  forms.lower_all();
+  if (!is_stored) forms.lower_all();
 }
 
 }  // namespace rw

@@ -10,7 +10,20 @@ import pytest
 
 from tests.command import BUILD, ROOT
 
-FOLDERS = ["adapters", "cli", "dsl", "engine", "rules", "tests", "verify"]
+FOLDERS = [
+    "adapters",
+    "api",
+    "bench",
+    "cli",
+    "dsl",
+    "engine",
+    "examples",
+    "include",
+    "python",
+    "rules",
+    "tests",
+    "verify",
+]
 
 
 def files(pattern):

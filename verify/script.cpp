@@ -48,6 +48,15 @@ std::string last_line(const fs::path& path) {
   return last;
 }
 
+// pip puts the command beside the Python that has the runtimes, whose environment need not be active.
+std::string find_python() {
+  const char* named = std::getenv("REWRITE_PYTHON");
+  if (named != nullptr && *named != '\0') return named;
+  std::error_code ignored;
+  const fs::path folder = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  return exists(folder / "../pyvenv.cfg", ignored) ? (folder / "python3").string() : "python3";
+}
+
 // Given a folder to run, Python imports from there and not from the current one.
 void run(std::string python, std::string folder, const fs::path& log) {
   posix_spawn_file_actions_t actions;
@@ -69,8 +78,7 @@ nlohmann::json Script::ask(const nlohmann::json& request) const {
   for (const auto& [package, name, text] : kModules) write_file(folder() / package / fmt::format("{}.py", name), text);
   write_file(folder() / "request.json", request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 
-  const char* named = std::getenv("REWRITE_PYTHON");
-  const std::string python = named != nullptr && *named != '\0' ? named : "python3";
+  const std::string python = find_python();
   run(python, folder(), folder() / "log");
 
   nlohmann::json reply = nlohmann::json::parse(std::ifstream(folder() / "reply.json"), nullptr, false);

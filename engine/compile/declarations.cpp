@@ -46,6 +46,7 @@ const Def& Library::def(Declaration& declaration) {
   declaration.def = &def;  // before its body, which may call it
   def.name = statement[0].text();
   def.external = statement.is(Kind::ExternDef);
+  if (const auto supplied = externals_.find(def.name); supplied != externals_.end()) def.supplied = &supplied->second;
   def.body.kind = Code::Kind::Load;  // not a constant, until it is known to be one
   if (statement.is(Kind::Param)) {
     def.body = param_value(declaration, def);
@@ -127,6 +128,9 @@ const OpDefinition* Library::definition(OpEntry& entry) {
 const Def* Library::role(std::string_view name) const {
   const std::scoped_lock lock(mutex_);
   Declaration* declaration = find(*preludes_.at(dialect_), name);
+  for (size_t i = 0; dialect_ == kCustom && declaration == nullptr && i < modules_.size(); ++i) {
+    declaration = find(modules_[i], name);
+  }
   // Compiling on first use does not change what the library means.
   return declaration == nullptr ? nullptr : &const_cast<Library*>(this)->def(*declaration);
 }

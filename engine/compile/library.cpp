@@ -32,12 +32,14 @@ def inline(body, *args) = [*Inline(*args, body=body)]
   throw Error(message, hint);
 }
 
-Source read_source(const std::filesystem::path& path) {
+Source read_source(const std::filesystem::path& path, FileTexts* texts) {
+  if (texts != nullptr && texts->contains(path)) return {path.string(), texts->at(path)};
   const InputFile file(path);
   if (file.bytes().size() > limits::kRuleFileBytes) {
     throw Error(fmt::format("{} is too large for a rule file, which may have {} MiB", printable(path.string()),
                             limits::kRuleFileBytes >> 20));
   }
+  if (texts != nullptr) (*texts)[path] = file.bytes();
   return {path.string(), std::string(file.bytes())};
 }
 
@@ -54,26 +56,30 @@ std::string_view standard_name(std::string_view path) {
       known.push_back(fmt::format("std/{}", file.name));
     }
   }
-  if (known.empty()) fail(at, fmt::format("this program does not have the dialect {}", dialect));
   const std::string path = fmt::format("std/{}", name);
   fail(at, fmt::format("there is no {}", printable(path)), suggestion_or_list(path, known, "standard rule files"));
 }
 
-std::string_view dialect_named(const Syntax& statement, const StandardLibrary& standard) {
-  const std::string_view name = statement[0].text();
-  if (std::ranges::find(standard.dialects, name) != standard.dialects.end()) return name;
+void require_dialect(std::string_view name, const StandardLibrary& standard, std::optional<Span> at) {
+  if (std::ranges::find(standard.dialects, name) != standard.dialects.end()) return;
   const std::vector<std::string> known(standard.dialects.begin(), standard.dialects.end());
-  throw Error(statement[0].span, fmt::format("unknown dialect `{}`", name),
-              suggestion_or_list(name, known, "dialects"));
+  fail(at, fmt::format("unknown dialect `{}`", printable(name)), suggestion_or_list(name, known, "dialects"));
+}
+
+std::string_view dialect_named(const Syntax& statement, const StandardLibrary& standard) {
+  require_dialect(statement[0].text(), standard, statement[0].span);
+  return statement[0].text();
 }
 
 }  // namespace
 
-Library::Library(std::string dialect, const StandardLibrary& standard, std::map<std::string, std::string> params)
-    : dialect_(std::move(dialect)), standard_(standard), params_(std::move(params)) {
+Library::Library(std::string dialect, const StandardLibrary& standard, const CompileOptions& options)
+    : dialect_(std::move(dialect)), standard_(standard), params_(options.params), texts_(options.texts) {
+  for (const auto& [name, function] : options.functions) externals_[name] = {function};
   Module& core = add_module({"std/core", std::string(kCoreOps)}, Grammar::File, dialect_);
   core.standard = true;
   read_module(core);
+  require_dialect(dialect_, standard_, std::nullopt);
   preludes_[dialect_] = &load_standard(dialect_, "ops", std::nullopt);
   for (const StandardLibrary::File& file : standard.files) {
     if (file.dialect == dialect_ && file.name == "ops/registry") registry_ = file.text;
@@ -125,12 +131,13 @@ const Module& Library::load_path(std::string_view path, const Module* importer, 
   }
   std::filesystem::path file = importer == nullptr ? path : importer->folder / path;
   std::error_code ignored;
-  if (importer != nullptr && !file.has_extension() && !is_regular_file(file, ignored)) file += kExtension;
+  const bool is_there = (texts_ != nullptr && texts_->contains(file)) || is_regular_file(file, ignored);
+  if (importer != nullptr && !file.has_extension() && !is_there) file += kExtension;
   const Module*& loaded = loaded_[weakly_canonical(file, ignored).string()];
-  if (loaded != nullptr && is_regular_file(file, ignored)) return *loaded;
+  if (loaded != nullptr && !is_other(file, ignored)) return *loaded;
   Source source;
   try {
-    source = read_source(file);
+    source = read_source(file, texts_);
   } catch (const Error& error) {
     fail(at, error.message());
   }
@@ -255,22 +262,25 @@ void Library::require_params_exist() const {
   }
 }
 
-std::vector<std::string> dialects_of(std::string_view path, const StandardLibrary& standard) {
+std::vector<std::string> dialects_of(const RuleSource& source, const StandardLibrary& standard, FileTexts* texts) {
   std::vector<std::string> dialects;
-  if (path.starts_with(kStandardPrefix)) {
+  const std::string_view path = source.value;
+  const bool is_file = source.kind == RuleSource::Kind::File;
+  if (is_file && path.starts_with(kStandardPrefix)) {
     for (const StandardLibrary::File& file : standard.files) {
       if (file.name == standard_name(path)) dialects.emplace_back(file.dialect);
     }
     if (dialects.empty()) no_standard_file(standard, "", standard_name(path), std::nullopt);
     return dialects;
   }
-  const std::unique_ptr<SyntaxTree> tree = parse(read_source(path));
+  const std::unique_ptr<SyntaxTree> tree =
+      is_file ? parse(read_source(path, texts)) : parse({source.label, source.value}, Grammar::Snippet);
   for (const Syntax* statement : tree->root->children) {
     if (!statement->is(Kind::Dialect)) continue;
     const std::string_view name = dialect_named(*statement, standard);
     if (std::ranges::find(dialects, name) == dialects.end()) dialects.emplace_back(name);
   }
-  if (dialects.empty()) {
+  if (dialects.empty() && is_file) {
     throw Error(fmt::format("{} names no dialect", printable(path)),
                 fmt::format("start it with a line such as `dialect {}`", standard.dialects[0]));
   }

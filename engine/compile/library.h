@@ -13,8 +13,9 @@
 
 #include "dsl/error.h"
 #include "dsl/syntax.h"
+#include "engine/eval/external.h"
 #include "engine/match/plan.h"
-#include "engine/standard_library.h"
+#include "engine/rules.h"
 
 namespace rw {
 
@@ -47,7 +48,7 @@ struct Module {
 
 class Library final : public OpTable {
  public:
-  Library(std::string dialect, const StandardLibrary& standard, std::map<std::string, std::string> params);
+  Library(std::string dialect, const StandardLibrary& standard, const CompileOptions& options);
 
   // Loading (library.cpp). A text sees the declarations of the modules in `imports`.
 
@@ -110,6 +111,7 @@ class Library final : public OpTable {
   void declare_op(const Module& module, const Syntax& statement);
   const OpDefinition* definition(OpEntry& entry);
   std::string op_spelling(const Module& module, const Syntax& name);
+  bool declares_no_op() const;
   bool has_domains(const Module& module) const { return find(module, "has_domains") != nullptr; }
   std::vector<const Module*> visible_from(const Module& module) const;
   Code param_value(const Declaration& declaration, Def& def);
@@ -118,6 +120,8 @@ class Library final : public OpTable {
   StandardLibrary standard_;
   std::string_view registry_;  // `op` statements, each read when its op is first named
   std::map<std::string, std::string> params_;
+  std::map<std::string, External, std::less<>> externals_;
+  FileTexts* texts_;
   mutable std::recursive_mutex mutex_;
   int depth_ = 0;  // of imports, or of declarations that are being compiled
   std::deque<Module> modules_;
@@ -132,6 +136,9 @@ class Library final : public OpTable {
   std::deque<Enum> enums_;
   std::vector<std::unique_ptr<SyntaxTree>> param_trees_;
 };
+
+// The dialect of a program's own graph, whose ops the rule files declare. In any other, its ops need no declaration.
+constexpr std::string_view kCustom = "custom";
 
 inline bool is_capitalised(std::string_view name) { return name[0] >= 'A' && name[0] <= 'Z'; }
 

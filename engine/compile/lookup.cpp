@@ -11,7 +11,6 @@ namespace {
 
 using Kind = Syntax::Kind;
 
-// Ops under this prefix need no declaration, in any dialect.
 constexpr std::string_view kCustomPrefix = "custom.";
 
 std::string dotted(const Syntax& name) {
@@ -61,7 +60,8 @@ std::string Library::op_spelling(const Module& module, const Syntax& name) {
   std::string spelling = dotted(name);
   std::string dialect = module.dialect;
   if (const std::string prefix = spelling.substr(0, spelling.find('.'));
-      prefix != spelling && std::ranges::find(standard_.dialects, prefix) != standard_.dialects.end() &&
+      prefix != spelling && (prefix != kCustom || dialect == kCustom) &&
+      std::ranges::find(standard_.dialects, prefix) != standard_.dialects.end() &&
       (prefix != dialect || std::ranges::count(spelling, '.') == 1)) {  // `onnx.brevitas.Quant` names a domain
     dialect = prefix;
     spelling.erase(0, prefix.size() + 1);
@@ -73,6 +73,11 @@ std::string Library::op_spelling(const Module& module, const Syntax& name) {
   return dialect + "." + spelling;
 }
 
+bool Library::declares_no_op() const {
+  return std::ranges::none_of(op_entries_,
+                              [](const OpEntry& entry) { return entry.op->is_declared() && !entry.module->standard; });
+}
+
 const Op* Library::try_op(const Module& module, const Syntax& name) {
   std::string spelling = op_spelling(module, name);
   if (const Op* known = find_op(spelling)) return known;
@@ -80,7 +85,8 @@ const Op* Library::try_op(const Module& module, const Syntax& name) {
   const bool in_a_domain = name.is(Kind::Member) && has_domains(module) && module.dialect == dialect_ &&
                            spelling.find('.') != std::string::npos && !spelling.starts_with("np.") &&
                            (name[0].is(Kind::Member) || name[1].is(Kind::String) || is_capitalised(name[1].text()));
-  if (!spelling.starts_with(kCustomPrefix) && !in_a_domain) return nullptr;
+  const bool takes_any = dialect_ == kCustom && spelling.find('.') == std::string::npos && declares_no_op();
+  if (!spelling.starts_with(kCustomPrefix) && !in_a_domain && !takes_any) return nullptr;
   OpEntry& entry = op_entries_.emplace_back(OpEntry{&ops_.emplace_back(std::move(spelling)), &name, &module});
   ops_by_name_[entry.op->name()] = &entry;
   return entry.op;

@@ -6,8 +6,8 @@
 namespace rw {
 
 struct Program {
-  Program(std::string dialect, const StandardLibrary& standard, std::map<std::string, std::string> params = {})
-      : library(std::move(dialect), standard, std::move(params)) {}
+  Program(std::string dialect, const StandardLibrary& standard, const CompileOptions& options = {})
+      : library(std::move(dialect), standard, options) {}
 
   Library library;
   std::deque<Rule> rules;  // as they were written

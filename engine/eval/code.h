@@ -14,6 +14,7 @@ using Slot = uint32_t;
 constexpr Slot kNoSlot = UINT32_MAX;
 
 struct Def;
+struct External;
 struct Function;
 struct Plan;
 
@@ -91,6 +92,7 @@ struct Code {
 struct Def {
   std::string_view name;
   bool external = false;
+  const External* supplied = nullptr;
   Slot frame_size = 0;
   Code body;
 };

@@ -2,6 +2,7 @@
 
 #include "dsl/error.h"
 #include "dsl/limits.h"
+#include "engine/eval/external.h"
 #include "engine/eval/functions.h"
 #include "engine/eval/operators.h"
 
@@ -13,6 +14,7 @@ using Kind = Code::Kind;
 }  // namespace
 
 void Evaluator::reset(Slot frame_size) {
+  pulse.beat();
   arena.clear();
   if (!tensors_.empty()) tensors_.clear();
   forget_known_values();
@@ -177,7 +179,7 @@ Datum Evaluator::evaluate_function(const Code& code) {
 }
 
 Datum Evaluator::call(const Def& def, std::span<const Datum> arguments) {
-  if (def.external) throw Misuse(fmt::format("`{}` is an extern def, and this program does not supply it", def.name));
+  if (def.external) return call_external(*this, def, arguments);
   if (call_depth_ == limits::kCallDepth) {
     throw Misuse(fmt::format("calls of `{}` nest more than {} deep", def.name, limits::kCallDepth));
   }

@@ -14,6 +14,7 @@
 #include "engine/eval/flow.h"
 #include "engine/graph/names.h"
 #include "engine/ops/op.h"
+#include "engine/pulse.h"
 
 namespace re2 {
 class RE2;
@@ -118,6 +119,8 @@ class Evaluator {
   Graph& graph;
   Names names;
   Flow flow;
+  Pulse pulse;
+  std::shared_ptr<const void> owner;  // of the files that the graph has views of
   Arena arena;
   std::vector<Datum> slots;
   size_t frame = 0;

@@ -75,7 +75,7 @@ ValueId Graph::add_value(ScopeId scope, const Type* type, std::string_view name,
 }
 
 void Graph::set_opset(ScopeId scope, int opset) {
-  if (std::exchange(scopes_[scope].opset, opset) != opset) record({Edit::Kind::Opset});
+  if (std::exchange(scopes_[scope].opset, opset) != opset) ++revision_;
 }
 
 void Graph::define_function(OpId op, ScopeId scope) {
@@ -104,13 +104,13 @@ bool Graph::is_called(ValueId value, std::string_view name) const {
 
 void Graph::set_version(NodeId node, uint16_t version) {
   nodes_[node].version = version;
-  record({Edit::Kind::Reform, node});
+  ++revision_;
 }
 
 void Graph::retype(ValueId value, const Type* type) {
   values_[value].type = type;
   values_[value].retyped = true;
-  record({Edit::Kind::Retype, NodeId::None, value});
+  ++revision_;
 }
 
 void Graph::set_node_name(NodeId node, std::string_view name) {
@@ -124,7 +124,7 @@ void Graph::reform(NodeId id, OpId op, std::span<const ValueId> operands, Attrib
   nodes_[id].attributes = attributes;
   nodes_[id].operands = {uses_.next_id(), static_cast<uint32_t>(operands.size())};
   for (const ValueId operand : operands) link_use(uses_.add({operand, id}));
-  record({Edit::Kind::Reform, id});
+  ++revision_;
 }
 
 void Graph::freeze(NodeId input) {
@@ -139,9 +139,7 @@ void Graph::freeze(NodeId input) {
 
 void Graph::quietly(absl::FunctionRef<void()> action) {
   const uint64_t revision = revision_;
-  std::vector<Edit>* const recording = std::exchange(journal, nullptr);
   action();
-  journal = recording;
   revision_ = revision;
 }
 
@@ -154,7 +152,7 @@ void Graph::set_constant(ValueId value, Tensor tensor, Value::Storage storage) {
 void Graph::rename(ValueId value, std::string_view name, bool only_a_stem) {
   values_[value].name = name;
   values_[value].unnamed = only_a_stem;
-  record({Edit::Kind::Rename, NodeId::None, value});
+  ++revision_;
 }
 
 void Graph::truncate_values(ValueId first) {
@@ -175,7 +173,7 @@ NodeId Graph::add_node(const Node& node, std::span<const ValueId> operands, Node
   }
   link_node(id, before);
   op_count_ += node.role == Node::Role::Compute ? 1 : 0;
-  record({Edit::Kind::AddNode, id});
+  ++revision_;
   return id;
 }
 
@@ -225,7 +223,7 @@ void Graph::take_place_of(NodeId old) {
 void Graph::move_in_interface(NodeId node, size_t index) {
   std::vector<NodeId>& interface = interface_of(nodes_[node]);
   if (index < interface.size() && interface[index] == node) return;
-  record({Edit::Kind::Reorder, node});
+  ++revision_;
   std::erase(interface, node);
   interface.insert(interface.begin() + static_cast<ptrdiff_t>(std::min(index, interface.size())), node);
 }
@@ -241,7 +239,7 @@ void Graph::add_control_edge(NodeId before, NodeId after) {
 void Graph::move_before(NodeId node, NodeId before) {
   unlink_node(node);
   link_node(node, before);
-  record({Edit::Kind::MoveNode, node});
+  ++revision_;
 }
 
 void Graph::redirect(std::span<const Redirect> redirects, NodeId first_exempt, std::vector<UseId>& moved) {
@@ -254,7 +252,7 @@ void Graph::redirect(std::span<const Redirect> redirects, NodeId first_exempt, s
       use.value = nodes_[use.user].role == Node::Role::Compute ? redirect.replacement : redirect.at_boundary;
       moved.push_back(id);
     }
-    record({Edit::Kind::Redirect, NodeId::None, redirect.old, redirect.replacement});
+    ++revision_;
   }
   // Only now, or a replacement that is itself redirected would pass these uses on.
   for (size_t i = moved.size(); i > first_moved; --i) link_use(moved[i - 1]);
@@ -280,7 +278,7 @@ void Graph::detach(NodeId id, std::vector<ValueId>& released, std::vector<ScopeI
   op_count_ -= node.role == Node::Role::Compute ? 1 : 0;
   unlink_node(id);
   node.erased = true;
-  record({Edit::Kind::EraseNode, id});
+  ++revision_;
 }
 
 void Graph::erase_node(NodeId node, std::vector<ValueId>& released) {
@@ -314,14 +312,9 @@ void Graph::erase_scopes(std::vector<ScopeId>& unreferenced, std::vector<ValueId
 }
 
 void Graph::erase_value(ValueId value) {
-  record({Edit::Kind::EraseValue, NodeId::None, value});
+  ++revision_;
   values_[value].erased = true;
   if (values_[value].is_constant()) constants_[values_[value].constant] = {};
-}
-
-void Graph::record(const Edit& edit) {
-  ++revision_;
-  if (journal != nullptr) journal->push_back(edit);
 }
 
 void Graph::link_use(UseId id) {

@@ -108,27 +108,30 @@ struct Redirect {
   ValueId at_boundary;  // what Output and Keep nodes read instead, since it must carry the old name
 };
 
-// One entry of the journal.
-struct Edit {
-  enum class Kind : uint8_t {
-    AddNode,
-    EraseNode,
-    MoveNode,
-    Redirect,
-    Rename,
-    Reform,
-    Retype,
-    EraseValue,
-    Opset,
-    Reorder
-  };
-  Kind kind;
-  NodeId node = NodeId::None;
-  ValueId value = ValueId::None;
-  ValueId replacement = ValueId::None;
+// All of a graph that edits change. What it has interned only grows.
+class GraphState {
+ public:
+  std::multimap<std::string_view, ValueId> aliases;  // other names that users know values by, as those in signatures
+  bool has_portable_origins = false;                 // whether an origin stays valid in another scope
+  bool has_loops = false;                            // whether the format lets edges point backwards
+  // Whether a caller may fetch any value, as `node` or `node:1`, and only what that needs runs.
+  bool is_open = false;
+  std::vector<NodeId> loaders;  // what a runtime runs to load the model, and so even a cut keeps
+
+ protected:
+  IdVector<NodeId, Node> nodes_;
+  IdVector<ValueId, Value> values_;
+  IdVector<UseId, Use> uses_;
+  IdVector<ScopeId, Scope> scopes_;
+  std::deque<Tensor> constants_;
+  std::map<NodeId, ControlEdges> control_edges_;
+  IdVector<NodeId, std::string_view> node_names_;
+  IdVector<OpId, ScopeId> functions_;
+  size_t op_count_ = 0;
+  uint64_t revision_ = 0;
 };
 
-class Graph {
+class Graph : public GraphState {
  public:
   explicit Graph(std::string dialect) : dialect_(std::move(dialect)) {}
 
@@ -259,24 +262,19 @@ class Graph {
   // It must have no use and no producer.
   void erase_value(ValueId value);
 
-  // Edits after this call are changes to the model, and are recorded in `journal` if there is one.
+  // Edits after this call are changes to the model.
   void finish_loading() { revision_ = 0; }
   bool changed() const { return revision_ != 0; }
 
   // Edits within `action` are not.
   void quietly(absl::FunctionRef<void()> action);
 
+  GraphState snapshot() const { return *this; }
+  void restore(GraphState snapshot) { GraphState::operator=(std::move(snapshot)); }
+
   Interner interner;
-  std::multimap<std::string_view, ValueId> aliases;  // other names that users know values by, as those in signatures
-  bool has_portable_origins = false;                 // whether an origin stays valid in another scope
-  bool has_loops = false;                            // whether the format lets edges point backwards
-  // Whether a caller may fetch any value, as `node` or `node:1`, and only what that needs runs.
-  bool is_open = false;
-  std::vector<NodeId> loaders;  // what a runtime runs to load the model, and so even a cut keeps
-  std::vector<Edit>* journal = nullptr;
 
  private:
-  void record(const Edit& edit);
   void link_use(UseId use);
   void unlink_use(UseId use);
   void link_node(NodeId node, NodeId before);
@@ -287,16 +285,6 @@ class Graph {
   std::vector<NodeId>& interface_of(const Node& node);
 
   std::string dialect_;
-  IdVector<NodeId, Node> nodes_;
-  IdVector<ValueId, Value> values_;
-  IdVector<UseId, Use> uses_;
-  IdVector<ScopeId, Scope> scopes_;
-  std::deque<Tensor> constants_;
-  std::map<NodeId, ControlEdges> control_edges_;
-  IdVector<NodeId, std::string_view> node_names_;
-  IdVector<OpId, ScopeId> functions_;
-  size_t op_count_ = 0;
-  uint64_t revision_ = 0;
 };
 
 // Gives a node that lies on a cycle, or else None. Edges from a node that `closes_loop` may point backwards. Takes

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <random>
+#include <utility>
 
 #include "dsl/error.h"
 #include "dsl/text.h"
@@ -18,7 +19,10 @@ constexpr mode_t kNewFileMode = 0666;
 
 }  // namespace
 
-OutputFile::OutputFile(const std::filesystem::path& path) : shown_(path), target_(path), buffer_(kBufferSize) {
+OutputFile::OutputFile(Pulse* pulse) : buffer_(kBufferSize), pulse_(pulse) {}
+
+OutputFile::OutputFile(const std::filesystem::path& path, Pulse* pulse)
+    : shown_(path), target_(path), buffer_(kBufferSize), pulse_(pulse) {
   struct stat status{};
   replaces_ = stat(path.c_str(), &status) == 0;
   if (replaces_ && !S_ISREG(status.st_mode)) {
@@ -53,6 +57,8 @@ void OutputFile::fail() const {
 }
 
 void OutputFile::flush() {
+  if (pulse_ != nullptr) pulse_->beat(buffered_);
+  if (descriptor_ < 0) memory_.append(buffer_.data(), std::exchange(buffered_, 0));
   for (std::string_view rest(buffer_.data(), buffered_); !rest.empty();) {
     const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
     if (written < 0 && errno != EINTR) fail();
@@ -92,7 +98,13 @@ void OutputFile::copy(const InputFile& source, std::string_view bytes) {
 
 void OutputFile::pad_to(uint64_t position) { write(std::string(position - size_, '\0')); }
 
+std::string OutputFile::take() {
+  flush();
+  return std::move(memory_);
+}
+
 void OutputFile::commit() {
+  pulse_ = nullptr;  // its companions may have their names already
   flush();
   if (temporary_.empty()) return;
   // The old file may be the only copy, so the new one reaches the disk before it takes the name.
@@ -106,19 +118,31 @@ void OutputFile::commit() {
   temporary_exists_ = false;
 }
 
-OutputFiles::OutputFiles(std::filesystem::path path, bool is_dry_run)
-    : path_(std::move(path)), is_dry_run_(is_dry_run) {
-  files_.emplace_back(is_dry_run ? "/dev/null" : path_);
+OutputFiles::OutputFiles(std::filesystem::path path, Destination destination, Pulse pulse)
+    : path_(std::move(path)), destination_(destination), pulse_(std::move(pulse)) {
+  if (destination == Destination::Memory) {
+    files_.emplace_back(&pulse_);
+  } else {
+    files_.emplace_back(destination == Destination::Nowhere ? "/dev/null" : path_, &pulse_);
+  }
 }
 
 OutputFile& OutputFiles::add(const std::filesystem::path& path) {
   std::error_code ignored;
-  if (is_dry_run_ || path_ == "/dev/null") return files_.emplace_back("/dev/null");
+  if (destination_ == Destination::Memory)
+    throw Error("the model needs a second file for its weights", "save it to a path");
+  if (destination_ == Destination::Nowhere || path_ == "/dev/null") return files_.emplace_back("/dev/null", &pulse_);
   if (is_other(path_, ignored)) {
     throw Error(fmt::format("the model needs a second file, which cannot lie beside {}", printable(path_.string())));
   }
   create_directories(path.parent_path(), ignored);
-  return files_.emplace_back(path);
+  return files_.emplace_back(path, &pulse_);
+}
+
+uint64_t OutputFiles::size() const {
+  uint64_t size = 0;
+  for (const OutputFile& file : files_) size += file.size();
+  return size;
 }
 
 void OutputFiles::commit() {

@@ -9,13 +9,16 @@
 #include <vector>
 
 #include "engine/io/input_file.h"
+#include "engine/pulse.h"
 
 namespace rw {
 
 class OutputFile {
  public:
   // All members throw Error with the cause.
-  explicit OutputFile(const std::filesystem::path& path);
+  explicit OutputFile(const std::filesystem::path& path, Pulse* pulse = nullptr);
+  // One that is only in memory, until `take` gives its bytes.
+  explicit OutputFile(Pulse* pulse);
   OutputFile(const OutputFile&) = delete;
   ~OutputFile();
 
@@ -27,6 +30,8 @@ class OutputFile {
   // Writes out what is buffered, so that `commit` has little left that can fail.
   void flush();
   void commit();
+  void reserve(size_t size) { memory_.reserve(size); }
+  std::string take();
 
  private:
   [[noreturn]] void fail() const;
@@ -42,22 +47,31 @@ class OutputFile {
   uint64_t size_ = 0;
   std::vector<char> buffer_;
   size_t buffered_ = 0;
+  std::string memory_;
+  Pulse* pulse_;
+};
+
+enum class Destination : uint8_t {
+  Disk,
+  Memory,  // which holds only one file
+  Nowhere,
 };
 
 // A model's file and its companions. None takes its name until all are written, and the model's own comes last.
 class OutputFiles {
  public:
-  // A dry run writes into nothing.
-  explicit OutputFiles(std::filesystem::path path, bool is_dry_run = false);
+  explicit OutputFiles(std::filesystem::path path, Destination destination = Destination::Disk, Pulse pulse = Pulse());
 
   const std::filesystem::path& path() const { return path_; }
   OutputFile& main() { return files_.front(); }
   OutputFile& add(const std::filesystem::path& path);
+  uint64_t size() const;
   void commit();
 
  private:
   std::filesystem::path path_;
-  bool is_dry_run_;
+  Destination destination_;
+  Pulse pulse_;
   std::deque<OutputFile> files_;
 };
 

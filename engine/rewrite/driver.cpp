@@ -42,6 +42,7 @@ bool Driver::repeat(std::span<const Stage> stages) {
 bool Driver::run_pass(std::span<const Rule* const> calls) {
   const uint64_t before = rewrites_ + insights_;
   pass_ = calls[0];
+  evaluator_.pulse.begin(pass_->name, 0);
   evaluator_.reset(
       std::ranges::max(calls, {}, [](const Rule* call) { return call->plan.frame_size; })->plan.frame_size);
   evaluator_.scope = {};
@@ -99,8 +100,10 @@ bool Driver::run_stage(const Stage& stage) {
   // Conditions can depend on distant nodes, so only a whole pass without a change proves the fixed point.
   for (uint64_t before = start + 1; std::exchange(before, rewrites_) != rewrites_;) {
     evaluator_.flow.forget();
+    evaluator_.pulse.begin("rules", graph_.op_count());
     for (const ScopeId scope : graph_.scope_ids()) worklist_.push_all(scope);
     for (NodeId node = worklist_.pop(); node != NodeId::None; node = worklist_.pop()) {
+      evaluator_.pulse.beat(1);
       if (graph_[node].role == Node::Role::Keep) continue;
       stage.tree.find(evaluator_, node, candidates_);
       const uint64_t untouched = rewrites_;

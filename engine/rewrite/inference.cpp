@@ -54,8 +54,9 @@ void complete_stated_types(Evaluator& evaluator, NodeId node) {
   std::optional<std::span<const Datum>> inferred;
   for (size_t i = 0; i < results.size(); ++i) {
     Type type = *graph[results[i]].type;
-    if (!type.is_vague()) continue;
+    if (!type.is_vague() && type.dtype != DType::Unknown) continue;
     if (!inferred) inferred = inferred_types(evaluator, node);
+    if (i < inferred->size() && type.dtype == DType::Unknown) type.dtype = (*inferred)[i].type->dtype;
     if (i < inferred->size()) type = merged(type, (*inferred)[i].type->shape_only()).value_or(type);
     graph.set_type(results[i], graph.interner.with_symbols(type));
   }
@@ -163,6 +164,21 @@ void prepare(Evaluator& evaluator, Forms& forms) {
       reconciler.settle(results[i], types.empty() ? Type::open() : *types[i].type, evaluator.op_of(node).is_declared());
     }
   });
+}
+
+void look_at(const OpTable& ops, Graph& graph, absl::FunctionRef<void(Evaluator&)> action) {
+  Evaluator evaluator(ops, graph);
+  Forms forms(evaluator);
+  std::exception_ptr failure;
+  try {
+    prepare(evaluator, forms);
+    action(evaluator);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  evaluator.pulse = Pulse();
+  forms.lower_all();
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace rw

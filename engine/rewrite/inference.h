@@ -9,6 +9,9 @@ namespace rw {
 // known, with a symbol for each dynamic dimension. Costs nothing where a format states all types and they are static.
 void prepare(Evaluator& evaluator, Forms& forms);
 
+// Runs `action`, which changes nothing, on the prepared graph. Even if it throws, the graph gets its stored form back.
+void look_at(const OpTable& ops, Graph& graph, absl::FunctionRef<void(Evaluator&)> action);
+
 // The types that the definition gives the node's results; none if it gives none. Frees the evaluator's datums.
 std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node);
 

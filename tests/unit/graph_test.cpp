@@ -31,24 +31,22 @@ TEST_CASE("redirects happen at once, so two values can swap") {
   CHECK(moved.size() == 2);
 }
 
-TEST_CASE("the journal records each edit of a rewrite, and none of a refused one") {
+TEST_CASE("a refused rewrite is no change, and a snapshot takes back one that was made") {
   toy::Model model;
   model.input("x");
-  const NodeId old = model.add("a", "A", "x");
+  model.add("a", "A", "x");
   model.output("a");
   model.graph.finish_loading();
-  std::vector<Edit> journal;
-  model.graph.journal = &journal;
+  const GraphState before = model.graph.snapshot();
 
   model.apply("a := A(v) => B(graph.outputs[0], k=[1, 2][v.rank + 5])");
-  CHECK(journal.empty());
   CHECK_FALSE(model.graph.changed());
 
   model.apply("A(v) => B(v)");
-  REQUIRE(journal.size() >= 3);
-  CHECK((journal[0].kind == Edit::Kind::AddNode && model.graph.op_name(journal[0].node) == "B"));
-  CHECK((journal[1].kind == Edit::Kind::Redirect && journal[1].value == model.value("a")));
-  CHECK((journal[2].kind == Edit::Kind::EraseNode && journal[2].node == old));
+  CHECK(model.listing() == "a=B(x)");
+  model.graph.restore(before);
+  CHECK(model.listing() == "a=A(x)");
+  CHECK_NOTHROW(validate(model.graph));
 }
 
 TEST_CASE("a broken graph is noticed") {

@@ -1,0 +1,13 @@
+# These see only the public headers, and link the library that users get.
+find_package(Threads REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+get_target_property(kind rw_library TYPE)
+if(kind STREQUAL SHARED_LIBRARY)
+  list(FILTER sources EXCLUDE REGEX own_symbols)
+endif()
+add_executable(api_tests ${sources} ../unit/main.cpp)
+target_link_libraries(api_tests PRIVATE rewrite::rewrite doctest::doctest Threads::Threads)
+target_compile_options(api_tests PRIVATE -O1)
+target_compile_definitions(api_tests PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/examples/")
+set_target_properties(api_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+add_test(NAME api_tests COMMAND api_tests)
