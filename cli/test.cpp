@@ -2,9 +2,8 @@
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
-#include <set>
-
 #include "adapters/formats.h"
+#include "author/rule_files.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "dsl/text.h"
@@ -14,20 +13,6 @@
 
 namespace rw::cli {
 namespace {
-
-std::vector<std::string> expanded(std::span<const std::string> files) {
-  std::vector<std::string> all;
-  for (const std::string& file : files) {
-    std::set<std::string> named;
-    for (const StandardLibrary::File& standard : standard_library().files) {
-      // What all dialects share is compiled as part of each.
-      if (file == "std" && standard.dialect == StandardLibrary::kCommon) continue;
-      named.insert(file == "std" ? fmt::format("std/{}", standard.name) : file);
-    }
-    all.insert(all.end(), named.begin(), named.end());
-  }
-  return all;
-}
 
 // The graphs of tests, before and after the rules, as files for the real runtime.
 class Trials {
@@ -80,7 +65,7 @@ ExitStatus test(const TestOptions& options) {
   std::vector<TestResult> results;
   std::optional<Trials> trials;
   if (options.verifies) trials.emplace();
-  for (const std::string& file : expanded(options.files)) {
+  for (const std::string& file : author::rule_files(options.files)) {
     const std::vector<std::string> dialects = dialects_of({RuleSource::Kind::File, file}, standard_library());
     for (const std::string& dialect : dialects) {
       const std::array<RuleSource, 1> sources = {{{RuleSource::Kind::File, file}}};

@@ -13,6 +13,7 @@ from tests.command import BUILD, ROOT
 FOLDERS = [
     "adapters",
     "api",
+    "author",
     "bench",
     "cli",
     "dsl",
