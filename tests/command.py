@@ -13,6 +13,13 @@ CORPUS = Path(os.environ.get("REWRITE_CORPUS", ROOT.parent / "shared/corpus"))
 EXAMPLE = ROOT / "examples/model.tflite"
 
 
+def call(*command, **options):
+    """Any program, which must succeed. Gives its output."""
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
 def run(*arguments, status=0, validate=True, python=sys.executable, **options):
     environment = os.environ | {"REWRITE_PYTHON": str(python)} | ({"REWRITE_VALIDATE": "1"} if validate else {})
     result = subprocess.run(

@@ -1,11 +1,10 @@
 """The tests that are written in `.rw` and in C++."""
 
 import re
-import subprocess
 
 import pytest
 
-from tests.command import BUILD, ROOT, run
+from tests.command import BUILD, ROOT, call, run
 
 
 def test_standard_rules_on_the_real_runtimes():
@@ -22,8 +21,10 @@ def test_the_example_of_shape_values():
     assert re.fullmatch(r"[1-9]\d* passed, 0 failed\n", run("test", ROOT / "examples/shape_values.rw").stdout)
 
 
-@pytest.mark.parametrize("source", sorted(path.name for path in ROOT.glob("tests/unit/*_test.cpp")))
-def test_unit(source):
-    result = subprocess.run([BUILD / "unit_tests", f"--source-file=*/{source}"], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert re.search(r"assertions: +[1-9]", result.stdout)
+@pytest.mark.parametrize("source", sorted(ROOT.glob("tests/*/*_test.cpp")), ids=lambda path: path.name)
+def test_cpp(source):
+    if source.stem == "own_symbols_test" and not (BUILD / "librewrite.a").exists():
+        pytest.skip("only the static library has its own protobuf")
+    assert re.search(
+        r"assertions: +[1-9]", call(BUILD / f"{source.parent.name}_tests", f"--source-file=*/{source.name}")
+    )

@@ -2,7 +2,7 @@
 
 In a Markdown file, an `rw` block that starts with `# NAME.rw` is saved under that name, and any other must compile and
 pass its tests. Its dialect is the one that it states, or else the one that the page is named after, or else TFLite.
-A `console` block holds commands with their output, and their exit status unless it is 0.
+A `python` block must run. A `console` block holds commands with their output, and their exit status unless it is 0.
 """
 
 import os
@@ -13,10 +13,10 @@ import sys
 
 import pytest
 
-from tests.command import BUILD, ROOT, run
+from tests.command import BUILD, ROOT, call, run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("tests/messages/*.md"))]
-BLOCK = re.compile(r"^```(rw|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(rw|console|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 def without_times(text):
@@ -52,7 +52,9 @@ def test_page(page, tmp_path, request):
         if kind == "console":
             actual = transcript(block, tmp_path)
             return match[0] if without_times(actual) == without_times(block) else f"```console\n{actual}```"
-        if named := re.match(r"# (\S+\.rw)\n", block):
+        if kind == "python":
+            call(sys.executable, "-c", block, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(BUILD / "python")})
+        elif named := re.match(r"# (\S+\.rw)\n", block):
             (tmp_path / named[1]).write_text(block)
         else:
             states_one = re.search(r"^dialect ", block, re.MULTILINE)

@@ -80,7 +80,11 @@ class Builder {
     std::vector<ValueId> operands;
     for (const Id operand : plain.operands) operands.push_back(operand == kAbsent ? ValueId::None : value(operand));
     std::vector<Attribute> attributes;
-    const auto keep = [&](Tensor tensor) { return Datum::of(&tensors_.emplace_back(std::move(tensor))); };
+    const auto keep = [&](Tensor tensor) {
+      Datum array = Datum::of(&tensors_.emplace_back(std::move(tensor)));
+      array.encoding = 1;  // so that it stays an array on a new node
+      return array;
+    };
     for (const auto& [name, data] : plain.attributes) attributes.push_back({name, imported(arena_, data, keep)});
     const NodeId node = graph_.add_node({.op = graph_.interner.op(plain.op),
                                          .attributes = graph_.interner.attributes(attributes),

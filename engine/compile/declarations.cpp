@@ -129,7 +129,7 @@ const Def* Library::role(std::string_view name) const {
   const std::scoped_lock lock(mutex_);
   Declaration* declaration = find(*preludes_.at(dialect_), name);
   for (size_t i = 0; dialect_ == kCustom && declaration == nullptr && i < modules_.size(); ++i) {
-    declaration = find(modules_[i], name);
+    if (modules_[i].dialect == kCustom) declaration = find(modules_[i], name);
   }
   // Compiling on first use does not change what the library means.
   return declaration == nullptr ? nullptr : &const_cast<Library*>(this)->def(*declaration);

@@ -35,6 +35,7 @@ void Draft::begin() {
   bodies_.clear();
   producers_.clear();
   current_span_ = {};
+  may_stay_untyped = false;
   evaluator_.maker = this;
 }
 
@@ -223,7 +224,8 @@ void Draft::finish(DraftNode& node) {
   }
   node.settled = true;
   if (!definition.attributes.empty()) complete_attributes(node, frame);
-  if (!definition.changes.empty()) stored_form(evaluator_, node.view, /*strict=*/true);
+  // An op of another dialect gets its opset when the graph is translated.
+  if (!definition.changes.empty() && evaluator_.conventions.newest_opset != 0) stored_form(evaluator_, node.view, /*strict=*/true);
 }
 
 // In the order of the definition.

@@ -86,6 +86,8 @@ class Draft final : public OpMaker {
   // Completes the drafted graphs, and checks that each node can see its operands.
   void settle_bodies();
 
+  bool may_stay_untyped = false;  // since the model does not say what the replaced value is either
+
  private:
   static constexpr uint32_t kNoNode = UINT32_MAX;
 

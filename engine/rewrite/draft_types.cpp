@@ -162,7 +162,7 @@ void Draft::infer(DraftNode& node, Datum count, bool last_chance) {
   }
   for (const ValueId result : node.view.results) {
     Type type = *graph_[result].type;
-    if (last_chance && type.dtype == DType::Unknown && !evaluator_.conventions.types_are_hints) {
+    if (last_chance && type.dtype == DType::Unknown && !evaluator_.conventions.types_are_hints && !may_stay_untyped) {
       throw Undefined("the type of its result is not known; state it, as in `t: like(x) = ...`");
     }
     if (last_chance && type.scaling == Scaling::Needed) {

@@ -199,6 +199,7 @@ bool Rewriter::settle_types() {
     const ValueId value = redirect.replacement;
     const Type* new_type = graph_[value].type;
     draft_.need(value);
+    if (old_type->dtype == DType::Unknown) draft_.may_stay_untyped = true;
     if (old_type == new_type) continue;
     const std::optional<Type> both = merged(*old_type, *new_type);
     if (!both) {

@@ -130,7 +130,7 @@ class Model:
         if len(self._core.files()) == 1:
             return onnx.ModelProto.FromString(self.to_bytes())
         with importlib.import_module("tempfile").TemporaryDirectory() as folder:
-            return onnx.load(self.save(Path(folder, "model.onnx")))
+            return onnx.load(self._core.save(Path(folder, "model.onnx"), None)[0])
 
     def __deepcopy__(self, memo: object) -> Model:
         return self.copy()
