@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include "adapters/darknet/darknet.h"
 #include "adapters/onnx/onnx.h"
 #include "adapters/tf/tf.h"
 #include "adapters/tflite/tflite.h"
@@ -31,7 +32,7 @@ constexpr auto kFormats = std::to_array<Format>({
     {"tf", "TensorFlow", ".pb .pbtxt .meta ", tf::adapter},
     {"mxnet", "MXNet", ".json ", nullptr, ".params"},
 
-    {"darknet", "Darknet", ".cfg ", nullptr, ".weights"},
+    {"darknet", "Darknet", ".cfg ", darknet::adapter, ".weights"},
 
     {"kaldi", "Kaldi", ".raw .mdl .nnet ", nullptr},
 });
@@ -153,12 +154,12 @@ Model blank_model(std::string_view dialect) {
 void refuse_foreign_ops(const Graph& graph, std::string_view format, absl::FunctionRef<bool(NodeId)> is_foreign) {
   constexpr size_t kMostListed = 20;
   std::vector<std::string> foreign;
+  size_t count = 0;
   for (const NodeId node : graph.node_ids()) {
-    if (!graph[node].erased && graph[node].role == Node::Role::Compute && foreign.size() < kMostListed &&
-        is_foreign(node)) {
-      foreign.push_back(describe(graph, node));
-    }
+    if (graph[node].erased || graph[node].role != Node::Role::Compute || !is_foreign(node)) continue;
+    if (++count <= kMostListed) foreign.push_back(describe(graph, node));
   }
+  if (count > kMostListed) foreign.push_back(fmt::format("and {} more", count - kMostListed));
   if (!foreign.empty()) throw FormatError(fmt::format("{} has no such ops:\n  {}", format, fmt::join(foreign, "\n  ")));
 }
 

@@ -38,7 +38,7 @@ std::string info_text(const Model& model, const Summary& summary) {
   row("ops", std::to_string(summary.op_count));
   std::vector<std::pair<std::string_view, size_t>> ops(summary.ops.begin(), summary.ops.end());
   std::ranges::stable_sort(ops, std::greater(), [](const auto& op) { return op.second; });
-  for (const auto& [op, count] : ops) text += fmt::format("{:>10} {}\n", count, op_notation(op));
+  for (const auto& [op, count] : ops) text += fmt::format("{:>10} {}\n", count, op_notation(graph.dialect(), op));
   return text;
 }
 

@@ -33,41 +33,56 @@ bool is_built_in(std::string_view dialect) {
          standard_library().files.end();
 }
 
+// Those that its ops belong to, since rules may make ops of another dialect than the graph's.
+std::set<std::string_view> dialects_in(Graph& graph) {
+  std::set<std::string_view> dialects;
+  for (const auto& [op, count] : summarize(graph).ops) {
+    const std::string_view prefix = op.substr(0, op.find('.'));
+    dialects.insert(prefix != op && is_built_in(prefix) ? prefix : graph.dialect());
+  }
+  return dialects.empty() ? std::set<std::string_view>{graph.dialect()} : dialects;
+}
+
 // The graphs of tests, before and after the rules, as files for the real runtime.
 class Trials {
  public:
   void add(const Rules& rules, std::string_view dialect, size_t test, size_t result) {
     Model given = blank_model(dialect);
     rules.build_test(test, given.graph);
-    const std::filesystem::path before = save(given, "before");
+    if (dialects_in(given.graph) != std::set{dialect}) return;
+    const std::filesystem::path before = save(given, "before", dialect);
     Model model = load_model(before);
     rules.apply(model.graph, {.explains = false, .validates = true});
-    if (!model.graph.changed()) return;
+    const std::set<std::string_view> dialects = dialects_in(model.graph);
+    if (!model.graph.changed() || dialects.size() > 1) return;
     // No stock runtime has a custom op.
     const auto is_custom = [](const auto& op) { return op.first.starts_with("custom."); };
     if (std::ranges::any_of(summarize(given.graph).ops, is_custom) ||
         std::ranges::any_of(summarize(model.graph).ops, is_custom)) {
       return;
     }
-    pairs_.push_back({before, save(model, "after")});
+    pairs_.push_back({before, save(model, "after", *dialects.begin())});
     results_.push_back(result);
   }
 
   void judge(std::span<TestResult> results, const VerifyOptions& options) const {
     const std::vector<Verdict> verdicts = pairs_.empty() ? std::vector<Verdict>() : verify(pairs_, options);
+    size_t count = 0;
     for (size_t i = 0; i < verdicts.size(); ++i) {
+      if (verdicts[i].kind == Verdict::Kind::Unsupported) continue;
+      ++count;
       if (verdicts[i].kind != Verdict::Kind::Same) {
         results[results_[i]].failure = "on the real runtime: " + verdicts[i].detail + "\n";
       }
     }
-    write(stdout, fmt::format("{} ran on the real runtime\n", counted(pairs_.size(), "rewritten graph")));
+    write(stdout, fmt::format("{} ran on the real runtime\n", counted(count, "rewritten graph")));
   }
 
  private:
-  std::filesystem::path save(const Model& model, std::string_view name) const {
+  std::filesystem::path save(const Model& model, std::string_view name, std::string_view dialect) const {
     const std::filesystem::path folder = folder_.path() / std::to_string(pairs_.size());
     create_directory(folder);
-    OutputFiles files(folder / fmt::format("{}{}", name, model.file->path().extension().string()));
+    OutputFiles files(folder / fmt::format("{}{}", name, blank_model(dialect).file->path().extension().string()));
     write_model(model, files);
     files.commit();
     return files.path();

@@ -66,6 +66,7 @@ Code ExpressionCompiler::compile_call(const Syntax& call) {
   }
   known.insert(known.end(), {"load", "approx"});
   std::ranges::copy(library.op_names(), std::back_inserter(known));
+  if (library.find_op(name) != nullptr) known = {op_notation(library.dialect(), name)};
   throw Error(callee.span, fmt::format("unknown function or pattern `{}`", name), suggestion(name, known));
 }
 
@@ -200,7 +201,7 @@ Code ExpressionCompiler::compile_load(const Syntax& call) {
 }
 
 void ExpressionCompiler::check_operand_count(const Syntax& call, std::span<const Op* const> ops, size_t fewest,
-                                             size_t most) {
+                                             size_t most) const {
   const auto fits = [&](const Op* op) {
     return most >= op->definition().fewest_operands() && fewest <= op->definition().most_operands();
   };
@@ -214,13 +215,13 @@ void ExpressionCompiler::check_operand_count(const Syntax& call, std::span<const
   const bool too_few = most < definition.fewest_operands();
   const bool exact = definition.fewest_operands() == definition.most_operands();
   throw Error(call.span,
-              fmt::format("{} takes {}{}, not {}", op_notation(ops[0]->name()),
+              fmt::format("{} takes {}{}, not {}", op_notation(library.dialect(), ops[0]->name()),
                           exact     ? ""
                           : too_few ? "at least "
                                     : "at most ",
                           counted(too_few ? definition.fewest_operands() : definition.most_operands(), "operand"),
                           too_few ? most : fewest),
-              fmt::format("it is written {}({})", op_notation(ops[0]->name()), signature));
+              fmt::format("it is written {}({})", op_notation(library.dialect(), ops[0]->name()), signature));
 }
 
 void ExpressionCompiler::check_attribute_name(const Syntax& name, std::span<const Op* const> ops) const {
@@ -241,7 +242,7 @@ void ExpressionCompiler::check_attribute_name(const Syntax& name, std::span<cons
   }
   throw Error(
       name.span,
-      fmt::format("{} attribute `{}`", ops.empty() ? "no op has the" : op_notation(ops[0]->name()) + " has no", text),
+      fmt::format("{} attribute `{}`", ops.empty() ? "no op has the" : op_notation(library.dialect(), ops[0]->name()) + " has no", text),
       suggestion_or_list(text, known, "attributes"));
 }
 
@@ -317,7 +318,7 @@ Code ExpressionCompiler::compile_make(const Syntax& call) {
     if (!attribute.default_value && !attribute.derived && std::ranges::none_of(code.args, [&](const Code& a) {
           return a.is(Code::Kind::Keyword) && a.name == attribute.name;
         })) {
-      throw Error(call.span, fmt::format("{} needs `{}=`", op_notation(ops[0]->name()), attribute.name));
+      throw Error(call.span, fmt::format("{} needs `{}=`", op_notation(library.dialect(), ops[0]->name()), attribute.name));
     }
   }
   return code;

@@ -28,7 +28,7 @@ class ExpressionCompiler {
   // Whether a name means something without being a variable: `f32`, `none`, a param.
   bool is_global(std::string_view name) const;
   // Throws unless some of `ops` takes that many operands, or has that attribute.
-  static void check_operand_count(const Syntax& call, std::span<const Op* const> ops, size_t fewest, size_t most);
+  void check_operand_count(const Syntax& call, std::span<const Op* const> ops, size_t fewest, size_t most) const;
   void check_attribute_name(const Syntax& name, std::span<const Op* const> ops) const;
 
   Library& library;

@@ -5,6 +5,7 @@
 
 #include "dsl/text.h"
 #include "engine/compile/library.h"
+#include "engine/text/notation.h"
 
 namespace rw {
 namespace {
@@ -89,13 +90,15 @@ const Op* Library::try_op(const Module& module, const Syntax& name) {
 const Op& Library::op(const Module& module, const Syntax& name) {
   if (const Op* known = try_op(module, name)) return *known;
   const std::string spelling = op_spelling(module, name);
-  std::string hint = suggestion(spelling, op_names());
+  std::string hint = suggestion(op_notation(dialect_, spelling), op_names());
   if (spelling.size() <= 2) hint = "a capitalised name is an op; variables start in lower case";
   if (spelling.starts_with("np.") || spelling.starts_with("numpy.")) hint = "NumPy's functions need no prefix";
   if (hint.empty()) {
     hint = fmt::format("a custom op is written `custom.{}`", printable(spelling.substr(spelling.rfind('.') + 1)));
   }
-  throw Error(name.span, fmt::format("{} has no op `{}`", module.dialect, printable(dotted(name))), hint);
+  const std::string prefix = spelling.substr(0, spelling.find('.'));
+  throw Error(name.span,
+              fmt::format("{} has no op `{}`", preludes_.contains(prefix) ? prefix : module.dialect, printable(dotted(name))), hint);
 }
 
 const Op* Library::find_op(std::string_view name) const {
@@ -122,7 +125,7 @@ std::string Library::op_for_operator(std::string_view symbol, size_t operands) c
   };
   for (const OpEntry& entry : op_entries_) {
     const Syntax* value = entry.syntax->find(Kind::Default);
-    if (value != nullptr && is_it((*value)[0])) return std::string(entry.op->name());
+    if (value != nullptr && is_it((*value)[0])) return op_notation(dialect_, entry.op->name());
   }
   return "";
 }
@@ -131,7 +134,7 @@ std::vector<std::string> Library::op_names() const {
   load_whole_registry();
   std::vector<std::string> names;
   for (const Op& op : ops_) {
-    if (!op.is(Trait::Inline)) names.emplace_back(op.name());
+    if (!op.is(Trait::Inline)) names.push_back(op_notation(dialect_, op.name()));
   }
   return names;
 }

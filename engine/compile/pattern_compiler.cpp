@@ -347,7 +347,7 @@ void PatternCompiler::op(const Syntax& syntax, const Syntax& callee, const Subje
   std::vector<const Syntax*> items;
   std::ranges::copy_if(syntax.children.subspan(1), std::back_inserter(items), is_operand);
   const auto [fewest, most] = length_bounds(items);
-  ExpressionCompiler::check_operand_count(syntax, ops, fewest, most);
+  expressions_.check_operand_count(syntax, ops, fewest, most);
 
   const Slot node = produce(Do::Producer, syntax, subject.slot);
   Step& producer = plan_.steps.back();

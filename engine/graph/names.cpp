@@ -6,6 +6,7 @@
 
 #include "dsl/error.h"
 #include "dsl/text.h"
+#include "engine/text/notation.h"
 
 namespace rw {
 
@@ -64,7 +65,7 @@ ValueId Names::require_one(std::string_view name, ScopeId preferred) {
     const NodeId producer = graph_[value].producer;
     choices.push_back(
         fmt::format("{} for {}", quote(fmt::format("{}#{}", name, choices.size() + 1)),
-                    producer == NodeId::None ? "the constant" : "that of " + printable(graph_.op_name(producer))));
+                    producer == NodeId::None ? "the constant" : "that of " + op_notation(graph_.dialect(), graph_.op_name(producer))));
   }
   throw Error(fmt::format("{} values are named {}", found.size(), quote(name)),
               fmt::format("write {}", fmt::join(choices, ", ")));

@@ -36,7 +36,7 @@ std::string why_not_producer(Evaluator& evaluator, const Step& step, const Datum
   for (const Op* op : step.ops) {
     names.push_back(op->is(Trait::Input)    ? "a graph input"
                     : op->is(Trait::Output) ? "a graph output"
-                                            : "from " + op_notation(op->name()));
+                                            : "from " + op_notation(graph.dialect(), op->name()));
   }
   const std::string wanted = names.empty() ? "made by an op" : fmt::format("{}", fmt::join(names, " or "));
   if (value.is_none()) return "lacks an operand that the pattern needs";
@@ -48,7 +48,7 @@ std::string why_not_producer(Evaluator& evaluator, const Step& step, const Datum
       (step.ops.empty() ? !computes : std::ranges::find(step.ops, &evaluator.op_of(node)) == step.ops.end())) {
     const bool names_op = computes && !step.ops.empty() && !step.ops[0]->is_boundary();
     return fmt::format("reads {}, which is {}not {}", notation(graph, value),
-                       names_op ? "from " + op_notation(graph.op_name(node)) + ", " : "", wanted);
+                       names_op ? "from " + op_notation(graph.dialect(), graph.op_name(node)) + ", " : "", wanted);
   }
   if (!computes) return "lies in a body, whose boundary is not the model's";
   const auto count = static_cast<int64_t>(present_operand_count(graph, node));

@@ -86,7 +86,7 @@ void Draft::on_behalf_of(const DraftNode& node, absl::FunctionRef<void()> action
   try {
     action();
   } catch (const Undefined& cause) {
-    throw Undefined(fmt::format("{}: {}", op_notation(node.view.op->name()), cause.what()));
+    throw Undefined(fmt::format("{}: {}", op_notation(graph_.dialect(), node.view.op->name()), cause.what()));
   }
 }
 

@@ -79,13 +79,16 @@ std::string notation(const Graph& graph, const Datum& datum) {
     case Kind::Value: return quote(graph[datum.value()].name);
     case Kind::Node: return describe(graph, datum.node());
     case Kind::Scope: return fmt::format("graph{}", index_of(datum.scope()));
-    case Kind::Op: return op_notation(datum.op->name());
+    case Kind::Op: return op_notation(graph.dialect(), datum.op->name());
     case Kind::Model: break;
   }
   return "graph";
 }
 
-std::string op_notation(std::string_view name) {
+std::string op_notation(std::string_view dialect, std::string_view name) {
+  if (name.find('.') == std::string_view::npos && (name.empty() || !absl::ascii_isupper(name[0]))) {
+    return op_notation(dialect, fmt::format("{}.{}", dialect, name));
+  }
   const size_t dot = name.find('.') + 1;
   const std::string_view last = name.substr(dot);
   const bool plain = !last.empty() && !absl::ascii_isdigit(last[0]) &&
@@ -95,7 +98,7 @@ std::string op_notation(std::string_view name) {
 
 std::string describe(const Graph& graph, NodeId node) {
   const std::string_view name = graph.node_name(node);
-  return op_notation(graph.op_name(node)) + (name.empty() ? "" : " " + quote(name));
+  return op_notation(graph.dialect(), graph.op_name(node)) + (name.empty() ? "" : " " + quote(name));
 }
 
 std::string describe_root(const Graph& graph, Datum root) {

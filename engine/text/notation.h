@@ -11,8 +11,9 @@ namespace rw {
 std::string notation(const Graph& graph, const Datum& datum);
 inline std::string notation(const Graph& graph, const Type* type) { return notation(graph, Datum::of(type)); }
 
-// `custom."any-name"` for an op whose name is no identifier.
-std::string op_notation(std::string_view name);
+// As a rule of that dialect has to write it: `darknet.route` for an op that starts with no capital, and
+// `custom."any-name"` for one whose name is no identifier.
+std::string op_notation(std::string_view dialect, std::string_view name);
 
 // `CONV_2D "conv1"`, for messages.
 std::string describe(const Graph& graph, NodeId node);

@@ -29,8 +29,14 @@ def allowed_error(before: Value, after: Value, tolerance: float | None) -> Array
     return np.asarray(allowed)
 
 
+def unpadded(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[:2] if shape[2:] == (1, 1) else shape
+
+
 def tensor_difference(before: Value, after: Value, tolerance: float | None) -> str:
     expected, actual = before.real(), after.real()
+    if (before.is_padded or after.is_padded) and unpadded(expected.shape) == unpadded(actual.shape):
+        actual = actual.reshape(expected.shape)
     if expected.shape != actual.shape:
         return f" has the shape {list(actual.shape)}, not {list(expected.shape)}"
     if family(expected) != family(actual):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from .protocol import Kind, UsageError, Verdict
+from .protocol import Kind, UnsupportedError, UsageError, Verdict
 
 
 @dataclass
@@ -51,6 +51,8 @@ class Guard:
             yield
         except UsageError:
             raise
+        except UnsupportedError as error:
+            raise StepError(Verdict(Kind.UNSUPPORTED, [str(error)])) from error
         except Exception as error:
             raise StepError(blame.because(cause_of(error))) from error
         finally:

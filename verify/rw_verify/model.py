@@ -24,6 +24,7 @@ class Quantization:
 class Value:
     data: Any  # an array, a list or dict of them, or None
     quantization: Quantization | None = None
+    is_padded: bool = False  # its format does not tell [2, 3] from [2, 3, 1, 1]
 
     def real(self) -> Array:
         data, q = np.asarray(self.data), self.quantization

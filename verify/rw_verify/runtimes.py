@@ -12,6 +12,7 @@ from .protocol import UsageError
 # How the file starts, the module, and the packages to install. An ONNX file starts with any field of a ModelProto.
 FORMATS = [
     (rb"....TFL3", "tflite_model", "ai-edge-litert"),
+    (rb"(\xef\xbb\xbf)?(\s|[#;][^\r\n]*[\r\n])*\[\s*net(work)?\s*\]", "darknet_model", "'opencv-python-headless<5'"),
     (tf_location.START, "tf_model", "tensorflow-cpu"),
     (rb"[\x08\x12\x1a\x22\x28\x32\x3a\x42\x72]", "onnx_model", "onnxruntime onnx"),
 ]
@@ -30,7 +31,7 @@ def load(module: str, packages: str) -> ModuleType:
 def format_of(path: str) -> tuple[str, str]:
     try:
         with tf_location.model_file(path).open("rb") as file:
-            start = file.read(256)
+            start = file.read(1 << 16)  # comments may come first
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", "") from error
     for magic, module, packages in FORMATS:

@@ -12,7 +12,7 @@ import numpy as np
 from .compare import difference
 from .inputs import Inputs, Shapes
 from .isolation import Guard, StepError
-from .model import Array, Call, Runtime, Value, Values
+from .model import Array, Call, Runtime, Values
 from .pairing import linked
 from .protocol import Kind, Options, Pair, Verdict, counted, listed
 
@@ -111,7 +111,7 @@ class Trial:
                 name = old.name if is_rerun else new.name
                 sides = expected[old.name], actual[name]
                 if not old.quantization and not new.quantization:
-                    sides = Value(sides[0].data), Value(sides[1].data)
+                    sides = replace(sides[0], quantization=None), replace(sides[1], quantization=None)
                 if found := difference(*sides, self.options.tolerance):
                     when = ", in the second invocation" if index >= len(self.links) else ""
                     yield index + 1, f'"{name}"{found}{described(run.shapes)}{when}'
@@ -186,5 +186,5 @@ def judge(pair: Pair, runtimes: tuple[type[Runtime], type[Runtime]], options: Op
     with guard.step(Verdict(Kind.BEFORE_FAILS, ["the first model does not load"])):
         before = runtimes[0](pair.before, pair.after, options)
     with guard.step(Verdict(Kind.AFTER_FAILS, ["the second model does not load"])):
-        after = runtimes[1](pair.after, pair.before, options)
+        after = runtimes[1](pair.after, pair.before, replace(options, is_first=False))
     return Trial(pair, before, after, options, guard).verdict()

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "adapters/adapter.h"
+
+namespace rw::darknet {
+
+const Adapter& adapter();
+
+}  // namespace rw::darknet
