@@ -78,8 +78,9 @@ ExitStatus info(const InfoOptions& options) {
   Model model = load_model(options.model, options.weights);
   const auto is_untyped = [&](NodeId output) { return !model.graph[model.graph.boundary_value(output)].type->ranked; };
   if (model.graph.is_open || !options.targets.empty() ||
-      std::ranges::any_of(model.graph[ScopeId{}].outputs, is_untyped))
+      std::ranges::any_of(model.graph[ScopeId{}].outputs, is_untyped)) {
     infer_types(model.graph, standard_library());
+  }
   const Summary summary = summarize(model.graph, options.targets);
   write(stdout, options.json ? info_json(model.graph, summary, model.file->bytes().size()) : info_text(model, summary));
   return kDone;

@@ -58,6 +58,10 @@ Rules::Rules(std::string dialect, std::span<const RuleSource> sources, const Sta
 Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   Evaluator evaluator(program_->library, graph);
   Matcher matcher(evaluator);
+  // A format without opsets takes that of the foreign ops that the rules make.
+  for (const ScopeId scope : evaluator.conventions.newest_opset == 0 ? graph.scope_ids() : IdRange<ScopeId>()) {
+    graph.quietly([&] { graph.set_opset(scope, evaluator.conventions.test_opset); });
+  }
   Forms forms(evaluator);
   prepare(evaluator, forms);
   for (const std::string& name : options.kept_values) {

@@ -23,10 +23,11 @@ struct Header : peg::seq<peg::one<'['>, Blanks, SectionName, Blanks, peg::one<']
 struct Key : peg::plus<peg::not_one<'=', '[', '#', ';', '\r', '\n'>> {};
 struct Text : peg::star<peg::not_one<'#', ';', '\r', '\n'>> {};
 struct Option : peg::seq<Key, peg::one<'='>, Text> {};
-struct Content : peg::seq<Blanks, peg::opt<peg::sor<Header, Option>>, peg::opt<Comment>,
-                          peg::at<peg::sor<LineEnd, peg::eof>>> {};
+struct Content
+    : peg::seq<Blanks, peg::opt<peg::sor<Header, Option>>, peg::opt<Comment>, peg::at<peg::sor<LineEnd, peg::eof>>> {};
 struct Unreadable : Rest {};
-struct File : peg::seq<peg::opt<peg::utf8::bom>, peg::until<peg::eof, peg::sor<Content, Unreadable>, peg::opt<LineEnd>>> {};
+struct File
+    : peg::seq<peg::opt<peg::utf8::bom>, peg::until<peg::eof, peg::sor<Content, Unreadable>, peg::opt<LineEnd>>> {};
 struct Start : peg::seq<peg::opt<peg::utf8::bom>, peg::star<Blanks, peg::opt<Comment>, LineEnd>, Blanks, peg::one<'['>,
                         Blanks, peg::at<peg::alpha>, SectionName, Blanks, peg::one<']'>> {};
 
@@ -126,7 +127,8 @@ struct Action {
 
 template <typename Rule, template <typename> class Actions = peg::nothing>
 bool parse(std::string_view bytes, auto&... state) {
-  return peg::parse<Rule, Actions>(peg::memory_input<peg::tracking_mode::lazy>(bytes.data(), bytes.size(), ""), state...);
+  return peg::parse<Rule, Actions>(peg::memory_input<peg::tracking_mode::lazy>(bytes.data(), bytes.size(), ""),
+                                   state...);
 }
 
 // No runtime knows comments at the end of a line. They are harmless only after a number, and without a comma.
@@ -214,7 +216,7 @@ std::string text_of(const Cfg& cfg) {
     for (const Line& line : section.lines) {
       // Without a value it is no key to us, but its comment would be one's value to a runtime.
       const bool has_content = line.comment > line.text.find_first_not_of(" \t");
-      has_content && is_misread(line) ? add_apart(line) : add(line.text);
+      has_content&& is_misread(line) ? add_apart(line) : add(line.text);
     }
   }
   for (const Line& line : cfg.below) add(line.text);

@@ -87,7 +87,7 @@ class Reader {
     return {};
   }
 
-  std::vector<size_t> places_in(const Line& line, size_t place) const {
+  static std::vector<size_t> places_in(const Line& line, size_t place) {
     const auto own = static_cast<int64_t>(place) - 1;
     std::vector<size_t> places;
     for (const int64_t index : indices_in(line)) {
@@ -150,8 +150,9 @@ class Reader {
   std::string weights_name() const { return printable(source_.weights->path().string()); }
 
   [[noreturn]] void reject_unknown(size_t place) const {
-    throw FormatError(fmt::format("{} is of an unknown kind, so there is no telling where in {} the weights after it lie",
-                                  title(place), weights_name()));
+    throw FormatError(
+        fmt::format("{} is of an unknown kind, so there is no telling where in {} the weights after it lie",
+                    title(place), weights_name()));
   }
 
   // The file must hold just what the layers need. Its size also tells which Darknet wrote it.
@@ -190,8 +191,9 @@ class Reader {
   Tensor take(const Array& array, const Section& section) {
     const size_t size = bytes_of(array);
     if (size > rest_.size()) {
-      throw FormatError(fmt::format("{} is cut short, or is for another network: it has {} left for the {}, which take {}",
-                                    weights_name(), counted(rest_.size(), "byte"), array.name, size));
+      throw FormatError(
+          fmt::format("{} is cut short, or is for another network: it has {} left for the {}, which take {}",
+                      weights_name(), counted(rest_.size(), "byte"), array.name, size));
     }
     const Tensor tensor = Tensor::viewing(DType::F32, array.shape, rest_.substr(0, size));
     rest_.remove_prefix(size);
@@ -260,7 +262,8 @@ class Reader {
     std::ranges::copy(layer.weights, std::back_inserter(operands));
     add_result(place, name);
     graph_.aliases.emplace(graph_.interner.text(std::to_string(place - 1)), layer.result);
-    const std::string op = kind.is_known() ? std::string(kind.name) : std::string(kCustomPrefix) + sections_[place].name;
+    const std::string op =
+        kind.is_known() ? std::string(kind.name) : std::string(kCustomPrefix) + sections_[place].name;
     graph_.add_node({.op = graph_.interner.op(op),
                      .attributes = attributes_of(place),
                      .results = {layer.result, 1},

@@ -25,8 +25,8 @@ std::string required_spelling(const Attribute& attribute) {
 }
 
 void state_own_key(Section& section, const Kind& kind, const Key& key, const Datum* value, bool is_new) {
-  if (value == nullptr) return section.remove(key.name);
-  const std::string wanted = required_spelling({key.name, *value});
+  const std::string wanted = value == nullptr ? std::string(key.fallback) : required_spelling({key.name, *value});
+  if (wanted.empty()) return section.remove(key.name);
   const std::string stated = stated_value(section, kind, key.name);
   if (wanted == stated || (stated.empty() && wanted == key.fallback && !(is_new && key.is_stated))) return;
   wanted == key.fallback && !key.is_stated ? section.remove(key.name) : section.set(key.name, wanted);
@@ -63,6 +63,10 @@ void state_integer(Section& net, std::string_view key, int64_t value) {
 void state_attributes(Section& section, std::span<const Attribute> attributes, bool is_new, bool are_whole) {
   const Kind& kind = kind_named(section.name);
   for (const Key& key : kind.keys) state_own_key(section, kind, key, find_attribute(attributes, key.name), is_new);
+  // A pool's size is by default its stride, but not to OpenCV.
+  if (is_new && kind.find("size") != nullptr && kind.find("size")->is_stated && section.find("size") == nullptr) {
+    section.set("size", section.find("stride")->value);
+  }
   absl::flat_hash_set<std::string> kept = {"", std::string(kNameKey), std::string(index_key_of(section))};
   for (const Attribute& attribute : attributes) {
     kept.emplace(attribute.name);
@@ -73,7 +77,7 @@ void state_attributes(Section& section, std::span<const Attribute> attributes, b
     }
   }
   for (const Line& line : are_whole ? section.lines : std::vector<Line>()) {
-    if (!kept.contains(line.key)) section.remove(line.key);
+    if (kind.find(line.key) == nullptr && !kept.contains(line.key)) section.remove(line.key);
   }
   const Datum* normalizes = find_attribute(attributes, "batch_normalize");
   if (normalizes != nullptr && normalizes->is_number() && normalizes->integer == 0) section.remove("cbn");

@@ -21,7 +21,8 @@ constexpr std::string_view kNewHeader("\0\0\0\0\2\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0"
 std::string_view section_name_of(std::string_view op) {
   if (!op.starts_with(kCustomPrefix)) return kind_named(op).name;
   const std::string_view name = op.substr(kCustomPrefix.size());
-  const bool is_word = std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.'; });
+  const bool is_word =
+      std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_' || c == '-' || c == '.'; });
   return is_word && !kind_named(name).is_known() && name != net_kind().name && name != net_kind().alias ? name : "";
 }
 
@@ -37,11 +38,13 @@ bool fits(const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b, [](int64_t x, int64_t y) { return x == y || x < 0 || y < 0; });
 }
 
-bool needs_a_fork(const Section& section) {
+bool misleads_pjreddie(const Section& section) {
+  const Kind& kind = kind_named(section.name);
+  const auto get = [&](std::string_view key) { return integer_in(section, kind, key); };
   const Line* activation = section.find("activation");
-  return section.name == "sam" || section.name == "scale_channels" ||
-         (section.name == "route" && section.find("groups") != nullptr) ||
-         (activation != nullptr && (activation->value == "swish" || activation->value == "mish"));
+  if (activation != nullptr && (activation->value == "swish" || activation->value == "mish")) return true;
+  if (kind.name == "convolutional") return get("size") == 1 && (get("stride") > 1 || get("padding") > 0);
+  return kind.name == "sam" || kind.name == "scale_channels" || (kind.name == "route" && get("groups") > 1);
 }
 
 class Writer {
@@ -78,10 +81,11 @@ class Writer {
     const ValueId input = graph_.boundary_value(inputs[0]);
     const Type& type = *graph_[input].type;
     if (type.dtype != DType::F32 || !Map::of(type).is_known() || element_count(Map::of(type).shape()) == 0) {
-      throw FormatError(fmt::format(
-          "the input {} is {}, and Darknet needs f32[batch, channels, height, width] or f32[batch, size], fixed but for "
-          "the batch; --shape can fix it",
-          quote(graph_[input].name), notation(graph_, &type)));
+      throw FormatError(
+          fmt::format("the input {} is {}, and Darknet needs f32[batch, channels, height, width] or f32[batch, size], "
+                      "fixed but for "
+                      "the batch; --shape can fix it",
+                      quote(graph_[input].name), notation(graph_, &type)));
     }
     return input;
   }
@@ -167,7 +171,7 @@ class Writer {
     if (index_key.empty() && !listed.empty()) throw FormatError("its weights must be constants");
     if (!index_key.empty()) state_indices(section, index_key, listed, index);
     if (graph_[node].origin == kNoOrigin) {
-      state_attributes(section, graph_.attributes(node), is_new, hinted_origin(node) == origin);
+      state_attributes(section, graph_.attributes(node), is_new, !is_new && hinted_origin(node) == origin);
     }
     if (!source_.lacks_weights) section.remove("flipped");
 
@@ -186,8 +190,8 @@ class Writer {
     if (is_new && kind.name == "connected" && spare_opencv(section, entry, index)) layout = layout_of(section, inputs);
     if (kind.name != "convolutional" || !shares_weights(section, weights, index)) add_arrays(layout.arrays, weights);
 
-    if (is_new && needs_a_fork(section)) {
-      note("some new layers need AlexeyAB's Darknet or OpenCV: pjreddie's has no swish, mish, route groups or products");
+    if (is_new && misleads_pjreddie(section) && !std::exchange(needs_a_fork_, true)) {
+      note(fmt::format("pjreddie's Darknet would misread layer {}; AlexeyAB's and OpenCV read it", index));
     }
     const auto is_renamed = [&](ValueId value) { return graph_[value].name.find('.') == std::string_view::npos; };
     if (graph_[node].origin != kNoOrigin && std::ranges::any_of(weights, is_renamed)) {
@@ -238,7 +242,9 @@ class Writer {
       if (!source_.lacks_weights && !graph_[value].is_constant()) {
         throw FormatError(fmt::format("its {} were never loaded", array.name));
       }
-      if (source_.lacks_weights && graph_[value].is_constant()) note("the model has no weights, so new ones are not written");
+      if (source_.lacks_weights && graph_[value].is_constant()) {
+        note("the model has no weights, so new ones are not written");
+      }
       arrays.push_back(value);
     }
   }
@@ -286,6 +292,7 @@ class Writer {
   absl::flat_hash_set<ValueId> shown_;  // the outputs
   absl::flat_hash_map<std::vector<ValueId>, int64_t> owners_;
   std::optional<bool> has_optional_;
+  bool needs_a_fork_ = false;
   bool misleads_opencv_ = false;
   std::vector<bool> is_matrix_;  // whether OpenCV gives each layer two axes
 };

@@ -242,7 +242,8 @@ void ExpressionCompiler::check_attribute_name(const Syntax& name, std::span<cons
   }
   throw Error(
       name.span,
-      fmt::format("{} attribute `{}`", ops.empty() ? "no op has the" : op_notation(library.dialect(), ops[0]->name()) + " has no", text),
+      fmt::format("{} attribute `{}`",
+                  ops.empty() ? "no op has the" : op_notation(library.dialect(), ops[0]->name()) + " has no", text),
       suggestion_or_list(text, known, "attributes"));
 }
 
@@ -318,7 +319,8 @@ Code ExpressionCompiler::compile_make(const Syntax& call) {
     if (!attribute.default_value && !attribute.derived && std::ranges::none_of(code.args, [&](const Code& a) {
           return a.is(Code::Kind::Keyword) && a.name == attribute.name;
         })) {
-      throw Error(call.span, fmt::format("{} needs `{}=`", op_notation(library.dialect(), ops[0]->name()), attribute.name));
+      throw Error(call.span,
+                  fmt::format("{} needs `{}=`", op_notation(library.dialect(), ops[0]->name()), attribute.name));
     }
   }
   return code;

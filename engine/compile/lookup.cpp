@@ -97,8 +97,10 @@ const Op& Library::op(const Module& module, const Syntax& name) {
     hint = fmt::format("a custom op is written `custom.{}`", printable(spelling.substr(spelling.rfind('.') + 1)));
   }
   const std::string prefix = spelling.substr(0, spelling.find('.'));
-  throw Error(name.span,
-              fmt::format("{} has no op `{}`", preludes_.contains(prefix) ? prefix : module.dialect, printable(dotted(name))), hint);
+  throw Error(
+      name.span,
+      fmt::format("{} has no op `{}`", preludes_.contains(prefix) ? prefix : module.dialect, printable(dotted(name))),
+      hint);
 }
 
 const Op* Library::find_op(std::string_view name) const {

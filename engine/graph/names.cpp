@@ -63,9 +63,10 @@ ValueId Names::require_one(std::string_view name, ScopeId preferred) {
   std::vector<std::string> choices;
   for (const ValueId value : std::span(found.data(), std::min(found.size(), kMostListed))) {
     const NodeId producer = graph_[value].producer;
-    choices.push_back(
-        fmt::format("{} for {}", quote(fmt::format("{}#{}", name, choices.size() + 1)),
-                    producer == NodeId::None ? "the constant" : "that of " + op_notation(graph_.dialect(), graph_.op_name(producer))));
+    choices.push_back(fmt::format("{} for {}", quote(fmt::format("{}#{}", name, choices.size() + 1)),
+                                  producer == NodeId::None
+                                      ? "the constant"
+                                      : "that of " + op_notation(graph_.dialect(), graph_.op_name(producer))));
   }
   throw Error(fmt::format("{} values are named {}", found.size(), quote(name)),
               fmt::format("write {}", fmt::join(choices, ", ")));

@@ -204,7 +204,8 @@ bool Rewriter::check_effects() {
     new_random += effect == Effect::Random ? 1 : 0;
     if (effect >= Effect::Reads) stateful_drafts_.push_back(i);
     if (drafts[i].home != kOutside && (effect >= Effect::Reads || drafts[i].view.op->is_boundary())) {
-      return refuse("{} cannot be made inside a nested graph", op_notation(graph_.dialect(), drafts[i].view.op->name()));
+      return refuse("{} cannot be made inside a nested graph",
+                    op_notation(graph_.dialect(), drafts[i].view.op->name()));
     }
   }
 

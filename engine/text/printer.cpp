@@ -128,7 +128,8 @@ std::string Printer::line(NodeId id) {
                                                          : attribute.value)));
   }
   return fmt::format("  {}{}{}({}){}\n", fmt::join(results, ", "), results.empty() ? "" : " = ",
-                     op_notation(graph_.dialect(), graph_.op_name(id)), fmt::join(arguments, ", "), real_names(node.results));
+                     op_notation(graph_.dialect(), graph_.op_name(id)), fmt::join(arguments, ", "),
+                     real_names(node.results));
 }
 
 void Printer::print(ScopeId id) {

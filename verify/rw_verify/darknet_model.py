@@ -14,14 +14,6 @@ from .protocol import Options, UnsupportedError
 
 LONG_NAMES = {"network": "net", "conv": "convolutional", "conn": "connected", "max": "maxpool", "avg": "avgpool"}
 LONG_NAMES |= {"soft": "softmax"}
-# Darknet's, where OpenCV has others or none.
-DEFAULTS = {
-    "convolutional": {"filters": "1", "size": "1", "activation": "logistic"},
-    "connected": {"activation": "logistic"},
-    "maxpool": {"stride": "1"},
-    "upsample": {"stride": "2"},
-    "reorg": {"stride": "1"},
-}
 # OpenCV passes over these keys, which is right only for these values.
 IGNORED = {"dilation": 1, "temperature": 1, "scale": 1, "antialiasing": 0, "binary": 0, "xnor": 0, "coordconv": 0}
 IGNORED |= {"maxpool_depth": 0, "reverse": 0, "cbn": 0, "dontload": 0, "dontloadscales": 0, "scale_wh": 0}
@@ -37,9 +29,7 @@ class Section:
     name: str = ""
 
     def for_opencv(self) -> str:
-        keys = DEFAULTS.get(self.kind, {}) | self.keys
-        if self.kind == "maxpool":
-            keys.setdefault("size", keys["stride"])
+        keys = dict(self.keys)
         if self.kind == "net" and "width" not in keys:
             keys |= {"width": "1", "height": "1", "channels": keys.get("inputs", "0")}
         if self.kind in HEADS:
@@ -131,7 +121,9 @@ class Model(Runtime):
         sizes = [int(head.keys.get(key, 1)) for key in ("channels", "height", "width")]
         self.shape = sizes if "width" in head.keys else [int(head.keys["inputs"]), 1, 1]
         dtype = np.dtype(np.float32)
-        source = Port(head.name or "input", dtype, ["" if is_alone else 1, *self.shape])
+        # OpenCV scales the channels of only one image at a time.
+        takes_batches = is_alone and all(layer.kind != "scale_channels" for layer in layers)
+        source = Port(head.name or "input", dtype, ["" if takes_batches else 1, *self.shape])
         self.entries = [Entry("", [source], [Port(name, dtype, []) for name in self.outputs])]
 
     def call(self, layers: dict[str, str], inputs: Values) -> Values:
