@@ -60,6 +60,10 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   evaluator.pulse = Pulse(options.on_progress);
   evaluator.owner = options.owner;
   Matcher matcher(evaluator);
+  // A format without opsets takes that of the foreign ops that the rules make.
+  for (const ScopeId scope : evaluator.conventions.newest_opset == 0 ? graph.scope_ids() : IdRange<ScopeId>()) {
+    graph.quietly([&] { graph.set_opset(scope, evaluator.conventions.test_opset); });
+  }
   Forms forms(evaluator);
   prepare(evaluator, forms);
   std::vector<ValueId> released;

@@ -131,6 +131,10 @@ const Def* Library::role(std::string_view name) const {
   for (size_t i = 0; dialect_ == kCustom && declaration == nullptr && i < modules_.size(); ++i) {
     if (modules_[i].dialect == kCustom) declaration = find(modules_[i], name);
   }
+  // Ops of another dialect are made for the opset in which `translate` will write them.
+  for (const auto& [dialect, prelude] : preludes_) {
+    if (declaration == nullptr && name == "test_opset") declaration = find(*prelude, name);
+  }
   // Compiling on first use does not change what the library means.
   return declaration == nullptr ? nullptr : &const_cast<Library*>(this)->def(*declaration);
 }

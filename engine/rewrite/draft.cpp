@@ -87,7 +87,7 @@ void Draft::on_behalf_of(const DraftNode& node, absl::FunctionRef<void()> action
   try {
     action();
   } catch (const Undefined& cause) {
-    throw Undefined(fmt::format("{}: {}", op_notation(node.view.op->name()), cause.what()));
+    throw Undefined(fmt::format("{}: {}", op_notation(graph_.dialect(), node.view.op->name()), cause.what()));
   }
 }
 
@@ -224,8 +224,7 @@ void Draft::finish(DraftNode& node) {
   }
   node.settled = true;
   if (!definition.attributes.empty()) complete_attributes(node, frame);
-  // An op of another dialect gets its opset when the graph is translated.
-  if (!definition.changes.empty() && evaluator_.conventions.newest_opset != 0) stored_form(evaluator_, node.view, /*strict=*/true);
+  if (!definition.changes.empty()) stored_form(evaluator_, node.view, /*strict=*/true);
 }
 
 // In the order of the definition.
