@@ -3,8 +3,8 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
-#include "adapters/described/json.h"
 #include "adapters/darknet/darknet.h"
+#include "adapters/described/json.h"
 #include "adapters/onnx/onnx.h"
 #include "adapters/tf/tf.h"
 #include "adapters/tflite/tflite.h"

@@ -67,13 +67,12 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   Forms forms(evaluator);
   prepare(evaluator, forms);
   std::vector<ValueId> released;
-  for (const NodeId node : graph.node_ids()) {  // those of an earlier run
-    if (graph[node].role == Node::Role::Keep && !graph[node].erased)
-      graph.quietly([&] { graph.erase_node(node, released); });
+  for (const NodeId node : std::exchange(graph.keepers, {})) {
+    if (!graph[node].erased) graph.quietly([&] { graph.erase_node(node, released); });
   }
   for (const std::string& name : options.kept_values) {
     for (const ValueId value : evaluator.names.require(name)) {
-      graph.add_boundary(Node::Role::Keep, graph[value].scope, value);
+      graph.keepers.push_back(graph.add_boundary(Node::Role::Keep, graph[value].scope, value));
     }
   }
 
@@ -90,6 +89,7 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
     return other;
   };
   driver.adapter_pass = options.adapter_pass;
+  driver.names_authors = options.names_authors;
   driver.run(program_->stages);
   report.notes = std::move(driver.notes);
   report.nodes_after = graph.op_count();

@@ -158,7 +158,8 @@ class Comparison {
 
   void compare_nodes() {
     const auto count = static_cast<Id>(description_.nodes.size());
-    const bool has_moved = graph_[kMain].opset != description_.opset;
+    journal_.opset = description_.opset == 0 ? 0 : graph_[kMain].opset;
+    const bool has_moved = journal_.opset != description_.opset;
     std::vector<Id> operands;
     for (const NodeId node : graph_.nodes(kMain)) {
       if (graph_[node].role != Node::Role::Compute) continue;
@@ -200,9 +201,7 @@ class Comparison {
 Graph build(const rewrite::Graph& description) { return Builder(description).build(); }
 
 rewrite::Journal journal(const rewrite::Graph& description, const Graph& graph, const Owner& owner) {
-  rewrite::Journal journal = Comparison(description, graph, owner).run();
-  journal.opset = graph[kMain].opset;
-  return journal;
+  return Comparison(description, graph, owner).run();
 }
 
 }  // namespace rw::described

@@ -154,7 +154,8 @@ class Writer {
     if (!is_old && !node.name.empty()) json["name"] = node.name;
     if (!node.operands.empty() || json.contains("operands")) json["operands"] = names(node.operands);
     json["results"] = names(node.results);
-    if (is_old ? journal_.opset != old_.opset : !node.attributes.empty()) json["attributes"] = data_json(node.attributes);
+    if (is_old ? journal_.opset != old_.opset : !node.attributes.empty())
+      json["attributes"] = data_json(node.attributes);
     return json;
   }
 

@@ -51,7 +51,7 @@ OriginShifts take_in(Source& source, const Graph& graph, const Source& other, co
   const OriginShifts shifts{append(source.values, other.values), append(source.nodes, other.nodes),
                             append(source.boundaries, other.boundaries), append(source.scopes, other.scopes)};
   // Those ids are another graph's.
-  for (StoredNode& node : std::span(source.nodes).subspan(shifts.nodes)) node.attributes.reset();
+  for (StoredNode& node : std::span(source.nodes).subspan(shifts.nodes)) node.attributes = StoredNode::kNotCopyable;
   return shifts;
 }
 

@@ -4,16 +4,12 @@
 
 namespace rw::onnx {
 
-Naming::Naming(const Graph& graph)
-    : graph_(graph),
-      by_scope_(graph.scope_ids().size()),
-      values_(graph.value_ids().size()),
-      nodes_(graph.node_ids().size()) {
+Naming::Naming(const Graph& graph) : graph_(graph), by_scope_(graph.scope_ids().size()) {
   for (const ValueId value : graph.value_ids()) {
     if (!graph[value].erased) by_scope_[graph[value].scope].push_back(value);
   }
   for (const ScopeId scope : graph.scope_ids()) {
-    Names visible;
+    NameSet visible(graph);
     if (graph[scope].kind != Scope::Kind::Nested) name_scope(scope, visible);
   }
 }
@@ -24,20 +20,19 @@ std::string_view Naming::suffixed(std::string_view name, absl::FunctionRef<bool(
   return made;
 }
 
-void Naming::name_scope(ScopeId scope, Names& visible) {
-  visible.reserve(visible.size() + by_scope_[scope].size());
+void Naming::name_scope(ScopeId scope, NameSet& visible) {
+  visible.reserve_more(by_scope_[scope].size());
   for (const bool at_boundary : {true, false}) {
     for (const ValueId id : by_scope_[scope]) {
       const Value& value = graph_[id];
       const bool is_left_out = value.name.empty() && value.use_count == 0 && !at_boundary;
       if (graph_.is_interface(id) != at_boundary || is_left_out) continue;
-      values_[id] = value.name;
-      if (!value.name.empty() && visible.insert(value.name).second) continue;
+      if (!value.name.empty() && visible.insert(id)) continue;
       for (const ValueId other : all_.empty() ? graph_.value_ids() : IdRange<ValueId>()) {
         all_.insert(graph_[other].name);
       }
-      values_[id] = suffixed(value.name.empty() ? "value" : value.name,
-                             [&](std::string_view name) { return !all_.contains(name); });
+      renamed_[id] = suffixed(value.name.empty() ? "value" : value.name,
+                              [&](std::string_view name) { return !all_.contains(name); });
     }
   }
   name_nodes(scope);
@@ -47,7 +42,7 @@ void Naming::name_scope(ScopeId scope, Names& visible) {
     }
   }
   for (const ValueId id : graph_[scope].kind == Scope::Kind::Nested ? values_of(scope) : std::span<const ValueId>()) {
-    visible.erase(values_[id]);
+    if (!renamed_.contains(id)) visible.erase(graph_[id].name);
   }
 }
 
@@ -55,9 +50,11 @@ void Naming::name_scope(ScopeId scope, Names& visible) {
 void Naming::name_nodes(ScopeId scope) {
   Names taken;
   for (const bool has_own : {true, false}) {
+    if (!graph_.has_node_names() || (!has_own && taken.empty())) return;
+    nodes_.resize(graph_.node_ids().size());
     for (const NodeId node : graph_.nodes(scope)) {
       if (graph_[node].role != Node::Role::Compute || graph_.has_own_name(node) != has_own) continue;
-      if (!has_own && (taken.empty() || graph_[node].origin != kNoOrigin)) continue;
+      if (!has_own && graph_[node].origin != kNoOrigin) continue;
       const std::string_view name = graph_.node_name(node);
       nodes_[node] = taken.insert(name).second
                          ? name

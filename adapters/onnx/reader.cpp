@@ -1,11 +1,15 @@
-// Bytes to graph. Edges are names, so each graph first declares all its values, and then connects its nodes.
+// Bytes to graph. Edges are names, which as a rule refer backwards; at the first that does not, the results of all
+// nodes that are still to come are declared.
 
 #include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
 
+#include <ranges>
+
 #include "adapters/onnx/attributes.h"
 #include "dsl/limits.h"
 #include "dsl/text.h"
+#include "engine/graph/name_set.h"
 #include "engine/tensor/elements.h"
 #include "engine/text/notation.h"
 
@@ -17,7 +21,9 @@ using Parts = std::vector<std::string_view>;
 
 // The messages of a graph or a function. A function's inputs and outputs are bare names.
 struct Body {
-  Parts nodes;
+  std::string_view message;
+  uint32_t node_field = 0;
+  size_t node_count = 0;
   Parts inputs;
   Parts outputs;
   Parts infos;
@@ -27,12 +33,18 @@ struct Body {
 };
 
 struct ParsedNode {
-  explicit ParsedNode(std::string_view bytes) {
+  ParsedNode() = default;
+  explicit ParsedNode(std::string_view bytes) { parse(bytes); }
+
+  // Reuses the lists.
+  void parse(std::string_view bytes) {
     using F = NodeFields;
+    for (Parts* list : {&inputs, &outputs, &attributes}) list->clear();
+    name = op = domain = overload = {};
     for (const Field& field : Fields(bytes)) {
       switch (field.number) {
-        case F::kInput: inputs.push_back(field.bytes()); break;
-        case F::kOutput: outputs.push_back(field.bytes()); break;
+        case F::kInput: inputs.emplace_back(field.bytes().data(), field.varint); break;
+        case F::kOutput: outputs.emplace_back(field.bytes().data(), field.varint); break;
         case F::kAttribute: attributes.push_back(field.bytes()); break;
         case F::kName: name = field.bytes(); break;
         case F::kOpType: op = field.bytes(); break;
@@ -43,9 +55,9 @@ struct ParsedNode {
     }
   }
 
-  absl::InlinedVector<std::string_view, 4> inputs;
-  absl::InlinedVector<std::string_view, 2> outputs;
-  absl::InlinedVector<std::string_view, 4> attributes;
+  Parts inputs;
+  Parts outputs;
+  Parts attributes;
   std::string_view name;
   std::string_view op;
   std::string_view domain;
@@ -85,8 +97,8 @@ class Reader {
     for (uint32_t i = 0; i < functions.size(); ++i) {
       using F = FunctionFields;
       const std::string_view proto = functions[i];
-      read_body(ScopeId{i + 1}, {all_of(proto, F::kNode), all_of(proto, F::kInput), all_of(proto, F::kOutput),
-                                 all_of(proto, F::kValueInfo)});
+      read_body(ScopeId{i + 1}, {proto, F::kNode, all_of(proto, F::kNode).size(), all_of(proto, F::kInput),
+                                 all_of(proto, F::kOutput), all_of(proto, F::kValueInfo)});
     }
     if (const NodeId node = sort_nodes(graph_); node != NodeId::None) {
       throw FormatError(describe(graph_, node) + " depends on its own result");
@@ -94,7 +106,14 @@ class Reader {
   }
 
  private:
-  using Values = absl::flat_hash_map<std::string_view, ValueId>;
+  // A graph that is being read.
+  struct Open {
+    ScopeId scope;
+    NameSet values;
+    Fields unread;
+    uint32_t node_field;
+    std::optional<std::vector<std::pair<std::string_view, ValueId>>> declared;  // the unread ops, with their results
+  };
 
   static int opset_of(std::string_view message, uint32_t number, int otherwise) {
     const auto imports = imports_of(message, number);
@@ -103,10 +122,10 @@ class Reader {
 
   static Body graph_body(std::string_view proto) {
     using F = GraphFields;
-    Body body;
+    Body body{proto, F::kNode};
     for (const Field& field : Fields(proto)) {
       switch (field.number) {
-        case F::kNode: body.nodes.push_back(field.bytes()); break;
+        case F::kNode: ++body.node_count; break;
         case F::kInput: body.inputs.push_back(field.bytes()); break;
         case F::kOutput: body.outputs.push_back(field.bytes()); break;
         case F::kValueInfo: body.infos.push_back(field.bytes()); break;
@@ -162,9 +181,9 @@ class Reader {
       note_copied_tensors(graph_body(bytes_of(proto, number)).initializers);
     }
     for (Parts graphs = {bytes_of(proto, F::kAlgorithm)}; !graphs.empty();) {
-      const Body body = graph_body(graphs.back());
+      const Parts nodes = all_of(graphs.back(), GraphFields::kNode);
       graphs.pop_back();
-      for (const std::string_view bytes : body.nodes) {
+      for (const std::string_view bytes : nodes) {
         const ParsedNode node(bytes);
         for (const std::string_view input : node.inputs) trained_.try_emplace(input, false);
         for (const std::string_view attribute : node.attributes) {
@@ -183,23 +202,46 @@ class Reader {
     return scope;
   }
 
-  ValueId declare(std::string_view name) {
-    const ValueId value = graph_.add_value(scope_, unknown_, name, source_.values.size());
-    source_.values.emplace_back();
-    if (!name.empty() && !visible_.back().try_emplace(name, value).second) {
+  ValueId declare(Open& in, std::string_view name) {
+    const ValueId value = graph_.add_value(in.scope, unknown_, name);
+    if (!name.empty() && !in.values.insert(value)) {
       throw FormatError(fmt::format("the name {} is defined twice", quote(name)));
     }
     return value;
   }
 
-  ValueId find(std::string_view name) const {
-    for (size_t depth = visible_.size(); depth-- > 0;) {
-      if (const auto found = visible_[depth].find(name); found != visible_[depth].end()) return found->second;
+  // Gives the first result, or None if the node is a constant.
+  ValueId declare_results(Open& in, const ParsedNode& node, std::string_view bytes) {
+    const auto first = static_cast<ValueId>(graph_.value_ids().size());
+    for (const std::string_view name : node.outputs) declare(in, name);
+    return read_constant_node(node, bytes, first) ? ValueId::None : first;
+  }
+
+  void declare_the_rest(Open& in) {
+    if (in.declared) return;
+    in.declared.emplace();
+    for (const Field& field : in.unread) {
+      if (field.number != in.node_field) continue;
+      const ValueId first = declare_results(in, ParsedNode(field.bytes()), field.bytes());
+      if (first != ValueId::None) in.declared->emplace_back(field.bytes(), first);
+    }
+  }
+
+  ValueId find(std::string_view name) {
+    for (const bool is_last_try : {false, true}) {
+      for (Open& in : std::views::reverse(visible_)) {
+        if (is_last_try) declare_the_rest(in);
+        if (const ValueId found = in.values.find(name); found != ValueId::None) return found;
+      }
     }
     return ValueId::None;
   }
 
-  StoredValue& stored(ValueId value) { return source_.values[graph_[value].origin]; }
+  StoredValue& stored(ValueId value) {
+    if (graph_[value].origin != kNoOrigin) return source_.values[graph_[value].origin];
+    graph_.set_origin(value, source_.values.size());
+    return source_.values.emplace_back();
+  }
 
   void set_constant(ValueId value, const ReadTensor& read, StoredValue proto) {
     proto.is_external = read.is_external;
@@ -259,10 +301,9 @@ class Reader {
 
   void read_input(std::string_view info) {
     const std::string_view name = boundary_name(info);
-    const auto initialized = visible_.back().find(name);
-    const bool has_default =
-        initialized != visible_.back().end() && graph_[initialized->second].producer == NodeId::None;
-    const ValueId value = has_default ? initialized->second : declare(name);
+    const ValueId initialized = visible_.back().values.find(name);
+    const bool has_default = initialized != ValueId::None && graph_[initialized].producer == NodeId::None;
+    const ValueId value = has_default ? initialized : declare(visible_.back(), name);
     if (has_default && source_.ir_version < kFirstIrWithDefaults) {
       stored(value).info = info;
       stored(value).is_listed = true;
@@ -273,8 +314,21 @@ class Reader {
     graph_.add_boundary(Role::Input, scope_, value, add_boundary(info));
   }
 
-  void read_node(std::string_view bytes, ValueId first_result) {
-    const ParsedNode parsed(bytes);
+  struct ReadAttributes {
+    AttributesId id = AttributesId::Empty;
+    bool is_copyable = true;
+  };
+
+  // Blocks repeat, so short ones are remembered by their bytes.
+  ReadAttributes read_attributes(const ParsedNode& parsed) {
+    constexpr size_t kShort = 256;
+    if (parsed.attributes.empty()) return {};
+    const std::string_view all(parsed.attributes.front().begin(), parsed.attributes.back().end());
+    const bool is_kept = all.size() <= kShort && is_standard(parsed.domain);
+    if (const auto known = is_kept ? known_attributes_.find(all) : known_attributes_.end();
+        known != known_attributes_.end()) {
+      return {known->second};
+    }
     std::vector<Attribute> attributes;
     const bool outer_saw_external_data = std::exchange(attributes_.saw_external_data, false);
     for (const std::string_view proto : parsed.attributes) {
@@ -282,62 +336,86 @@ class Reader {
         attributes.pop_back();
       }
     }
+    const AttributesId id = graph_.interner.attributes(attributes);
+    const bool is_copyable =
+        !std::exchange(attributes_.saw_external_data, outer_saw_external_data) && graph_.interner.scopes_in(id).empty();
+    if (is_kept && is_copyable) known_attributes_[all] = id;
+    return {id, is_copyable};
+  }
+
+  void read_node(const ParsedNode& parsed, std::string_view bytes, ValueId first_result) {
+    const ReadAttributes attributes = read_attributes(parsed);
     const Node node{.op = op_id(parsed.domain, parsed.op, parsed.overload),
-                    .attributes = graph_.interner.attributes(attributes),
+                    .attributes = attributes.id,
                     .results = {first_result, static_cast<uint32_t>(parsed.outputs.size())},
                     .scope = scope_,
                     .origin = static_cast<Origin>(source_.nodes.size())};
     if (node.op == OpId::Input || node.op == OpId::Output || parsed.op.empty()) {
       throw FormatError(fmt::format("the node {} has the op {}", quote(parsed.name), quote(parsed.op)));
     }
-    const bool is_copyable = !std::exchange(attributes_.saw_external_data, outer_saw_external_data) &&
-                             graph_.interner.scopes_in(node.attributes).empty();
-    source_.nodes.push_back({bytes, is_copyable ? std::optional(node.attributes) : std::nullopt});
-    absl::InlinedVector<ValueId, 4> operands;
+    source_.nodes.push_back({bytes.data(), static_cast<uint32_t>(bytes.size()),
+                             attributes.is_copyable ? attributes.id : StoredNode::kNotCopyable});
+    operands_.clear();
+    const auto previous = static_cast<ValueId>(index_of(first_result) - 1);  // which most nodes read
+    const bool is_near = previous != ValueId::None && graph_[previous].scope == scope_;
     for (const std::string_view name : parsed.inputs) {
-      if (operands.emplace_back(name.empty() ? ValueId::None : find(name)) != ValueId::None || name.empty()) continue;
+      const ValueId value = name.empty()                               ? ValueId::None
+                            : is_near && graph_[previous].name == name ? previous
+                                                                       : find(name);
+      operands_.push_back(value);
+      if (value != ValueId::None || name.empty()) continue;
       throw FormatError(fmt::format("the {} node {} reads {}, which nothing defines", printable(parsed.op),
                                     quote(parsed.name), quote(name)));
     }
-    const NodeId id = graph_.add_node(node, {operands.data(), operands.size()});
+    const NodeId id = graph_.add_node(node, operands_);
     if (!parsed.name.empty()) graph_.set_node_name(id, parsed.name);
   }
 
   // What refers to a value by name keeps that name alive.
   void keep(std::string_view name) {
-    if (const auto found = visible_.back().find(name); found != visible_.back().end()) {
-      graph_.add_boundary(Role::Keep, scope_, found->second, add_boundary(name));
+    if (const ValueId found = visible_.back().values.find(name); found != ValueId::None) {
+      graph_.add_boundary(Role::Keep, scope_, found, add_boundary(name));
     }
+  }
+
+  void read_nodes(Open& in) {
+    ParsedNode parsed;
+    for (const Field& field : in.unread) {
+      if (field.number != in.node_field) continue;
+      const std::string_view bytes = field.bytes();
+      parsed.parse(bytes);
+      if (const ValueId first = declare_results(in, parsed, bytes); first != ValueId::None)
+        read_node(parsed, bytes, first);
+    }
+    if (!in.declared) return;
+    for (const auto& [bytes, first] : *in.declared) read_node(ParsedNode(bytes), bytes, first);
   }
 
   void read_body(ScopeId scope, const Body& body) {
     const ScopeId outer = std::exchange(scope_, scope);
-    visible_.emplace_back().reserve(body.nodes.size() + body.initializers.size());
+    Open& in = visible_.emplace_back(Open{scope, NameSet(graph_), Fields(body.message), body.node_field});
+    in.values.reserve_more(body.node_count + body.initializers.size() + body.inputs.size());
     if (scope == ScopeId{}) {
-      graph_.reserve(2 * body.nodes.size(), 2 * (body.nodes.size() + body.initializers.size()), 4 * body.nodes.size());
+      graph_.reserve(2 * body.node_count, 2 * (body.node_count + body.initializers.size()), 4 * body.node_count);
+      source_.nodes.reserve(body.node_count);
+      source_.values.reserve(body.initializers.size() + body.infos.size());
     }
     for (const bool is_sparse : {false, true}) {
       for (const std::string_view proto : is_sparse ? body.sparse_initializers : body.initializers) {
         const ReadTensor read = (is_sparse ? read_sparse_tensor : read_tensor)(proto, source_.side_files);
-        set_constant(declare(read.name), read, {.tensor = proto, .is_sparse = is_sparse});
+        set_constant(declare(in, read.name), read, {.tensor = proto, .is_sparse = is_sparse});
       }
     }
     for (const std::string_view info : body.inputs) read_input(info);
 
-    std::vector<std::pair<std::string_view, ValueId>> ops;
-    for (const std::string_view bytes : body.nodes) {
-      const ParsedNode node(bytes);
-      const auto first = static_cast<ValueId>(graph_.value_ids().size());
-      for (const std::string_view name : node.outputs) declare(name);
-      if (!read_constant_node(node, bytes, first)) ops.emplace_back(bytes, first);
-    }
+    read_nodes(in);
     for (const std::string_view info : body.infos) {
-      const auto found = visible_.back().find(bytes_of(info, ValueInfoFields::kName));
-      if (found == visible_.back().end() || stored(found->second).is_listed) continue;
-      stored(found->second).info = info;
-      if (graph_[found->second].producer == NodeId::None || in_function()) state_type(found->second, info);
+      const ValueId value = in.values.find(bytes_of(info, ValueInfoFields::kName));
+      if (value == ValueId::None || stored(value).is_listed) continue;
+      stored(value).info = info;
+      const NodeId producer = graph_[value].producer;
+      if (producer == NodeId::None || graph_[producer].role != Role::Input || in_function()) state_type(value, info);
     }
-    for (const auto& [bytes, first_result] : ops) read_node(bytes, first_result);
 
     for (const std::string_view info : body.outputs) {
       const ValueId value = find(boundary_name(info));
@@ -368,7 +446,9 @@ class Reader {
   const Type* unknown_;
   AttributeReader attributes_;
   ScopeId scope_{};
-  std::vector<Values> visible_;               // of the graph in hand and those around it
+  std::deque<Open> visible_;  // of the graph in hand and those around it
+  absl::flat_hash_map<std::string_view, AttributesId> known_attributes_;
+  std::vector<ValueId> operands_;
   std::map<std::string_view, bool> trained_;  // whether each is written too
 };
 

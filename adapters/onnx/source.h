@@ -28,11 +28,17 @@ struct StoredValue {
 };
 
 struct StoredNode {
-  std::string_view bytes;
-  std::optional<AttributesId> attributes;  // set if their bytes can be copied while they stay the same
+  static constexpr AttributesId kNotCopyable{UINT32_MAX};
+
+  std::string_view bytes() const { return {start, size}; }
+
+  const char* start;
+  uint32_t size;
+  AttributesId attributes;  // their bytes can be copied while they stay these
 };
 
-// The origin of a value, a node, a boundary node or a scope is an index into its list.
+// The origin of a value, a node, a boundary node or a scope is an index into its list. A value of which the file holds
+// only the name has none.
 struct Source final : Provenance {
   explicit Source(const InputFile& model) : file(model), side_files(model.path()) {}
 

@@ -146,10 +146,9 @@ class Writer {
     return graph_[value].producer == NodeId::None || graph_[value].storage == Value::Storage::Default;
   }
 
-  Message node(NodeId id) {
+  const Message& node(NodeId id, Message& message) {
     using F = NodeFields;
     const Node& node = graph_[id];
-    Message message;
     for (const UseId use : node.operands) message.bytes(F::kInput, names_[graph_[use].value]);
     for (const ValueId result : node.results) message.bytes(F::kOutput, names_[result]);
     if (!names_[id].empty()) message.bytes(F::kName, names_[id]);
@@ -165,9 +164,9 @@ class Writer {
       if (!op.domain.empty()) message.bytes(F::kDomain, op.domain);
       if (!op.overload.empty()) message.bytes(F::kOverload, op.overload);
     } else if (const StoredNode& old = source_.nodes[node.origin]; old.attributes == node.attributes) {
-      return message.copy(old.bytes, {F::kInput, F::kOutput, F::kName});
+      return message.copy(old.bytes(), {F::kInput, F::kOutput, F::kName});
     } else {
-      message.copy(old.bytes, {F::kInput, F::kOutput, F::kName, F::kAttribute});
+      message.copy(old.bytes(), {F::kInput, F::kOutput, F::kName, F::kAttribute});
     }
     for (const Attribute& attribute : graph_.attributes(id)) {
       try {
@@ -185,7 +184,7 @@ class Writer {
   Message notes_on(const Node& node, std::string_view name) const {
     using F = AttributeFields;
     Message notes;
-    for (const Field& field : Fields(node.origin == kNoOrigin ? "" : source_.nodes[node.origin].bytes)) {
+    for (const Field& field : Fields(node.origin == kNoOrigin ? "" : source_.nodes[node.origin].bytes())) {
       if (field.number != NodeFields::kAttribute || bytes_of(field.bytes(), F::kName) != name) continue;
       for (const Field& part : Fields(field.bytes())) {
         if (part.number == F::kDocString || part.number > F::kSparseTensors) notes.raw(part.whole);
@@ -238,8 +237,9 @@ class Writer {
     for (const ValueId value : names_.values_of(scope)) {
       if (holds_data(value) && is_constant_node(value)) message.message(number, constant_node(value));
     }
+    Message scratch;
     for (const NodeId id : graph_.nodes(scope)) {
-      if (graph_[id].role == Node::Role::Compute) message.message(number, node(id));
+      if (graph_[id].role == Node::Role::Compute) message.message(number, node(id, scratch.clear()));
     }
   }
 
@@ -338,9 +338,9 @@ class Writer {
 
 void write_model(const Source& source, const Graph& graph, OutputFiles& out, std::vector<std::string>& notes) {
   refuse_foreign_ops(graph, "ONNX", [&](NodeId node) {
+    if (graph[node].origin != kNoOrigin) return false;
     const std::string_view domain = OpName(graph.op_name(node)).domain;
-    return graph[node].origin == kNoOrigin && !source.imports.contains(domain) &&
-           std::ranges::count(standard_library().dialects, domain) > 0;
+    return !source.imports.contains(domain) && std::ranges::count(standard_library().dialects, domain) > 0;
   });
   if (source.needs_side_files && !source.side_files.copy_beside(out)) {
     throw FormatError("its training steps or function defaults need its side files, whose names are taken there");

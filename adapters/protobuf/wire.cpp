@@ -1,6 +1,7 @@
 #include "adapters/protobuf/wire.h"
 
 #include <fmt/format.h>
+#include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
 #include <bit>
@@ -19,7 +20,7 @@ constexpr size_t kBulky = 1024;
 const uint8_t* unsigned_bytes(std::string_view bytes) { return reinterpret_cast<const uint8_t*>(bytes.data()); }
 
 void require(const Field& field, bool fits) {
-  if (!fits) throw Damage(field.whole.data(), fmt::format("field {} has the wrong wire type", field.number));
+  if (!fits) field.reject();
 }
 
 }  // namespace
@@ -36,10 +37,7 @@ float Field::real() const {
   return value;
 }
 
-std::string_view Field::bytes() const {
-  require(*this, wire == Wire::Delimited);
-  return payload;
-}
+void Field::reject() const { throw Damage(whole.data(), fmt::format("field {} has the wrong wire type", number)); }
 
 std::string_view Field::fixed_bytes() const {
   require(*this, wire != Wire::Varint);
@@ -55,32 +53,27 @@ void Field::append_integers(std::vector<int64_t>& integers) const {
   }
 }
 
-Fields::Fields(std::string_view message)
-    : message_(message), stream_(unsigned_bytes(message), static_cast<int>(message.size())) {}
-
-void Fields::advance() {
-  const size_t start = stream_.CurrentPosition();
-  field_.number = 0;
-  if (start == message_.size()) return;
-  const uint32_t tag = stream_.ReadTagNoLastTag();
+void Fields::read_any() {
+  CodedInputStream stream(unsigned_bytes(rest_), static_cast<int>(rest_.size()));
+  const uint32_t tag = stream.ReadTagNoLastTag();
   field_.number = tag >> 3U;
   field_.wire = static_cast<Wire>(tag & 7U);
   const bool has_varint = field_.wire == Wire::Varint || field_.wire == Wire::Delimited;
   if (field_.number == 0 || (!has_varint && field_.wire != Wire::Fixed32 && field_.wire != Wire::Fixed64)) {
-    throw Damage(&message_[start], "no field starts there");
+    throw Damage(rest_.data(), "no field starts there");
   }
-  const bool is_whole = !has_varint || stream_.ReadVarint64(&field_.varint);
+  const bool is_whole = !has_varint || stream.ReadVarint64(&field_.varint);
   const uint64_t size = field_.wire == Wire::Delimited ? field_.varint
                         : has_varint                   ? 0
                         : field_.wire == Wire::Fixed32 ? 4
                                                        : 8;
-  const size_t position = stream_.CurrentPosition();
-  if (!is_whole || size > message_.size() - position) {
-    throw Damage(&message_[start], fmt::format("field {} runs past the end of what holds it", field_.number));
+  const size_t position = stream.CurrentPosition();
+  if (!is_whole || size > rest_.size() - position) {
+    throw Damage(rest_.data(), fmt::format("field {} runs past the end of what holds it", field_.number));
   }
-  stream_.Skip(static_cast<int>(size));
-  field_.payload = message_.substr(position, size);
-  field_.whole = message_.substr(start, position + size - start);
+  field_.payload = rest_.substr(position, size);
+  field_.whole = rest_.substr(0, position + size);
+  rest_.remove_prefix(field_.whole.size());
 }
 
 int64_t integer_of(std::string_view message, uint32_t number) {
@@ -108,6 +101,7 @@ std::string_view bytes_of(std::string_view message, uint32_t number) {
 }
 
 void Message::varint(uint64_t value) {
+  if (value < 0x80) return structure_.push_back(static_cast<char>(value));
   std::array<uint8_t, 10> bytes{};
   structure_.append(bytes.data(), CodedOutputStream::WriteVarint64ToArray(value, bytes.data()));
 }
@@ -148,6 +142,20 @@ Message& Message::message(uint32_t number, const Message& value) {
   tag(number, Wire::Delimited);
   varint(value.size());
   return append(value);
+}
+
+Message& Message::message(uint32_t number, Message&& value) {
+  constexpr size_t kWorthMoving = size_t{1} << 16;
+  if (value.structure_.size() < kWorthMoving || !value.bulk_.empty()) return message(number, value);
+  const auto size = std::ssize(value.structure_);
+  return bytes(number, Tensor::owning(DType::U8, {size}, std::move(value).structure_));
+}
+
+Message& Message::clear() {
+  structure_.clear();
+  bulk_.clear();
+  bulk_size_ = 0;
+  return *this;
 }
 
 Message& Message::append(const Message& fields) {

@@ -1,8 +1,6 @@
 // Protobuf's wire format, read in place and written around bytes that stay where they are.
 #pragma once
 
-#include <google/protobuf/io/coded_stream.h>
-
 #include <functional>
 #include <string>
 #include <vector>
@@ -26,11 +24,15 @@ struct Field {
   // These throw Damage for a field of another wire type.
   int64_t integer() const;
   float real() const;
-  std::string_view bytes() const;
+  std::string_view bytes() const {
+    if (wire != Wire::Delimited) reject();
+    return payload;
+  }
   // Of a repeated field, packed or not.
   void append_integers(std::vector<int64_t>& integers) const;
   // The little-endian bytes of a repeated float or double.
   std::string_view fixed_bytes() const;
+  [[noreturn]] void reject() const;
 
   uint32_t number = 0;
   Wire wire = Wire::Varint;
@@ -42,7 +44,7 @@ struct Field {
 // `for (const Field& field : Fields(message))`
 class Fields {
  public:
-  explicit Fields(std::string_view message);
+  explicit Fields(std::string_view message) : rest_(message) {}
 
   struct Iterator {
     Fields* fields;
@@ -57,10 +59,21 @@ class Fields {
   static std::default_sentinel_t end() { return {}; }
 
  private:
-  void advance();
+  // Most fields are short texts, with a byte each for the tag and the size.
+  void advance() {
+    const auto byte = [&](size_t index) { return static_cast<uint8_t>(rest_[index]); };
+    field_.number = 0;
+    if (rest_.empty()) return;
+    if (rest_.size() < 2 || (byte(0) & 0x87U) != 2 || byte(0) == 2 ||
+        byte(1) > std::min<size_t>(0x7f, rest_.size() - 2)) {
+      return read_any();
+    }
+    field_ = {byte(0) / 8U, Field::Wire::Delimited, byte(1), {rest_.data() + 2, byte(1)}, {rest_.data(), byte(1) + 2U}};
+    rest_.remove_prefix(field_.whole.size());
+  }
+  void read_any();
 
-  std::string_view message_;
-  google::protobuf::io::CodedInputStream stream_;
+  std::string_view rest_;
   Field field_;
 };
 
@@ -78,11 +91,16 @@ class Message {
   Message& bytes(uint32_t number, std::string_view value);
   Message& bytes(uint32_t number, const Tensor& value);
   Message& message(uint32_t number, const Message& value);
+  // Takes over a large structure instead of copying it.
+  Message& message(uint32_t number, Message&& value);
   Message& append(const Message& fields);
   // Whole fields, which must outlive the message.
   Message& raw(std::string_view fields);
   // The fields of `message`, but for those with these numbers.
   Message& copy(std::string_view message, std::initializer_list<uint32_t> except);
+
+  // Keeps its memory.
+  Message& clear();
 
   uint64_t size() const { return structure_.size() + bulk_size_; }
   void write(const std::function<void(std::string_view)>& write) const;

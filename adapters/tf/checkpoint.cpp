@@ -1,6 +1,7 @@
 #include "adapters/tf/checkpoint.h"
 
 #include <fmt/format.h>
+#include <google/protobuf/io/coded_stream.h>
 #include <snappy.h>
 
 #include <cstring>

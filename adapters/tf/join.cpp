@@ -14,9 +14,7 @@ void keep_apart(Graph& graph, size_t number) {
     const auto name = std::ranges::find_if(attributes, is_global_name);
     if (name == attributes.end()) continue;
     name->value = Datum::of(graph.interner.text(fmt::format("{}_{}", name->value.text(), number)));
-    std::vector<ValueId> operands;
-    for (const UseId use : graph[node].operands) operands.push_back(graph[use].value);
-    graph.reform(node, graph[node].op, operands, graph.interner.attributes(attributes));
+    graph.reform(node, graph[node].op, graph.operands_of(node), graph.interner.attributes(attributes));
   }
 }
 

@@ -122,7 +122,10 @@ const OpDefinition* Library::definition(OpEntry& entry) {
   if (std::exchange(entry.compiling, true)) {
     throw Error((*entry.syntax)[0].span, "an op's definition cannot make the op itself");
   }
-  return entry.definition = &op_definitions_.emplace_back(compile_op(*this, *entry.module, *entry.syntax));
+  OpDefinition& definition = op_definitions_.emplace_back(compile_op(*this, *entry.module, *entry.syntax));
+  for (const Change& change : definition.changes)
+    definition.last_change = std::max(definition.last_change, change.opset);
+  return entry.definition = &definition;
 }
 
 const Def* Library::role(std::string_view name) const {

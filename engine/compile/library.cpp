@@ -246,6 +246,7 @@ void Library::declare_op(const Module& module, const Syntax& statement) {
   }
   OpEntry& entry = op_entries_.emplace_back(OpEntry{nullptr, &statement, &module});
   entry.op = &ops_.emplace_back(std::move(name), std::move(tags), [this, &entry] { return definition(entry); });
+  entry.op->number = ops_.size() - 1;
   ops_by_name_[entry.op->name()] = &entry;
 }
 

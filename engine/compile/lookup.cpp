@@ -89,6 +89,7 @@ const Op* Library::try_op(const Module& module, const Syntax& name) {
   const bool takes_any = dialect_ == kCustom && spelling.find('.') == std::string::npos && declares_no_op();
   if (!spelling.starts_with(kCustomPrefix) && !in_a_domain && !takes_any) return nullptr;
   OpEntry& entry = op_entries_.emplace_back(OpEntry{&ops_.emplace_back(std::move(spelling)), &name, &module});
+  entry.op->number = ops_.size() - 1;
   ops_by_name_[entry.op->name()] = &entry;
   return entry.op;
 }

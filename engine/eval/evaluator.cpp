@@ -19,7 +19,8 @@ void Evaluator::reset(Slot frame_size) {
   if (!tensors_.empty()) tensors_.clear();
   forget_known_values();
   scratch_.clear();
-  slots.assign(frame_size, {});
+  slots.clear();
+  slots.resize(frame_size);
   frame = 0;
 }
 
@@ -75,7 +76,7 @@ Datum Evaluator::evaluate_compound(const Code& code, Datum result_count) {
       const Datum condition = test(code.args[1]);
       return condition.is_unknown() ? condition : evaluate(code.args[condition.is_true() ? 0 : 2]);
     }
-    case Kind::Is: return tester->test(*code.plan, evaluate(code.args[0]), code.negated);
+    case Kind::Is: ++close_looks; return tester->test(*code.plan, evaluate(code.args[0]), code.negated);
     case Kind::Function:
     case Kind::Def: return evaluate_function(code);
     case Kind::Make: return evaluate_make(code, result_count);

@@ -14,6 +14,7 @@
 #include "engine/eval/flow.h"
 #include "engine/graph/names.h"
 #include "engine/ops/op.h"
+#include "engine/ops/type_memo.h"
 #include "engine/pulse.h"
 
 namespace re2 {
@@ -120,6 +121,9 @@ class Evaluator {
   Names names;
   Flow flow;
   Pulse pulse;
+  TypeMemo type_memo;
+  // Whatever asks the graph for more than a type counts here, so that its answer is not taken for that of a like node.
+  uint64_t close_looks = 0;
   std::shared_ptr<const void> owner;  // of the files that the graph has views of
   Arena arena;
   std::vector<Datum> slots;

@@ -25,6 +25,7 @@ Datum call_external(Evaluator& evaluator, const Def& def, std::span<const Datum>
   if (def.supplied == nullptr) {
     throw Misuse(fmt::format("`{}` is an extern def, and this program does not supply it", def.name));
   }
+  ++evaluator.close_looks;
   rewrite::List plain;
   for (const Datum& argument : arguments) {
     if (argument.is_unknown()) return argument;

@@ -44,6 +44,7 @@ NodeView Evaluator::view(NodeId id) {
 }
 
 std::optional<NodeView> Evaluator::producer_view(Datum value) {
+  ++close_looks;
   const NodeId node = value.is(Datum::Kind::Node) ? value.node() : graph[value.value()].producer;
   if (node != NodeId::None) return view(node);
   const NodeView* drafted = maker == nullptr ? nullptr : maker->producer_of(value.value());
@@ -51,6 +52,7 @@ std::optional<NodeView> Evaluator::producer_view(Datum value) {
 }
 
 ValueId Evaluator::stored_constant(ValueId value) {
+  ++close_looks;
   while (!graph[value].is_constant()) {
     const NodeId producer = graph[value].producer;
     if (producer == NodeId::None || !op_of(producer).is(Trait::Identity) || graph[producer].operands.empty()) {

@@ -129,6 +129,7 @@ Datum matches(Evaluator& e, Arguments a) {
 }
 
 Datum value_named(Evaluator& e, Arguments a) {
+  ++e.close_looks;
   const std::string_view name = as_text(a[0]);
   auto found = e.names.require(name);
   found.erase(std::remove_if(found.begin(), found.end(), [&](ValueId v) { return !e.graph.is_visible(v, e.scope); }),
@@ -139,6 +140,7 @@ Datum value_named(Evaluator& e, Arguments a) {
 
 Datum feeds(Evaluator& e, Arguments a) {
   if (!a[0].is(Kind::Value)) throw Misuse(fmt::format("expected a value, but found {}", kind_name(a[0])));
+  ++e.close_looks;
   std::vector<OpId> ops;
   for (const Datum& op : a[1].list()) {
     const std::optional<OpId> id = e.graph.interner.find_op(as_text(op));
@@ -150,6 +152,7 @@ Datum feeds(Evaluator& e, Arguments a) {
 
 // Whether all ops of a graph, and of those that it calls, are declared and leave state alone.
 Datum is_pure(Evaluator& e, Arguments a) {
+  ++e.close_looks;
   if (!a[0].is(Kind::Scope) || a[0].size > 0) return Datum::of_bool(false);
   absl::flat_hash_set<ScopeId> seen = {a[0].scope()};
   for (std::vector<ScopeId> pending = {a[0].scope()}; !pending.empty();) {

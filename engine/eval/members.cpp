@@ -165,6 +165,9 @@ Datum member(Evaluator& evaluator, Datum base, Member which, std::string_view na
   if (base.is(Kind::Op)) {
     return which == Member::Name ? Datum::of(base.op->name()) : Datum::of_bool(base.op->has_tag(name));
   }
+  const bool is_of_type = which >= Member::DType && which <= Member::Range;
+  if (is_of_type && base.is(Kind::Value)) return type_member(evaluator, graph[base.value()].type, which);
+  if (base.kind >= Kind::Value) ++evaluator.close_looks;
   if (base.is(Kind::Scope) || base.is(Kind::Model)) return graph_member(evaluator, base, which, name);
   if (base.is(Kind::DType) && which == Member::Name) return Datum::of(name_of(base.dtype()));
   if (which == Member::Other) no_such_member(base, name);
@@ -175,7 +178,7 @@ Datum member(Evaluator& evaluator, Datum base, Member which, std::string_view na
     if (which == Member::Name || which == Member::NodeName) return Datum::of(graph.node_name(base.node()));
     return Datum::fault(evaluator.text("an op without results has no `.{}`", name));
   }
-  if (which >= Member::DType && which <= Member::Range) return type_member(evaluator, type_of(evaluator, base), which);
+  if (is_of_type) return type_member(evaluator, type_of(evaluator, base), which);
   if (which == Member::Value) return as_scalar(evaluator, base);
   if (which == Member::Sparse) {
     return Datum::of_bool(base.is(Kind::Value) && graph[base.value()].storage == Value::Storage::Sparse);

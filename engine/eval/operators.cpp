@@ -184,6 +184,7 @@ Datum equal(Evaluator& evaluator, Datum left, Datum right) {
   if (left.kind < right.kind) std::swap(left, right);
   switch (left.kind) {
     case Kind::Value: {
+      ++evaluator.close_looks;
       if (right.is(Kind::Value) && left.value() == right.value()) return Datum::of_bool(true);
       const auto is_constant = [&](const Datum& d) { return evaluator.stored_constant(d.value()) != ValueId::None; };
       if (right.is(Kind::Value) && !(is_constant(left) && is_constant(right))) return Datum::of_bool(false);
@@ -212,6 +213,7 @@ Datum equal(Evaluator& evaluator, Datum left, Datum right) {
 Datum same(Evaluator& evaluator, Datum left, Datum right) {
   if (left.is(Kind::List) && right.is(Kind::List)) return equal_lists(evaluator, left, right, same);
   if (!left.is(Kind::Value) || !right.is(Kind::Value)) return equal(evaluator, left, right);
+  ++evaluator.close_looks;
   if (left.value() == right.value()) return Datum::of_bool(true);
   const ValueId a = evaluator.stored_constant(left.value());
   const ValueId b = a == ValueId::None ? a : evaluator.stored_constant(right.value());

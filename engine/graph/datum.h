@@ -168,6 +168,7 @@ class Arena {
 
   template <typename Item>
   std::span<Item> array(size_t count) {
+    is_used_ = true;
     auto* items = static_cast<Item*>(memory_.allocate(std::max<size_t>(count, 1) * sizeof(Item), alignof(Item)));
     std::uninitialized_default_construct_n(items, count);
     return {items, count};
@@ -187,10 +188,14 @@ class Arena {
     for (const auto& item : items) converted[next++] = convert(item);
     return Datum::of(converted);
   }
-  void clear() { memory_.release(); }
+  void clear() {
+    if (is_used_) memory_.release();
+    is_used_ = false;
+  }
 
  private:
   std::pmr::monotonic_buffer_resource memory_;
+  bool is_used_ = false;
 };
 
 }  // namespace rw

@@ -28,19 +28,8 @@ std::string_view Graph::node_name(NodeId node) const {
   return nodes_[node].results.empty() ? std::string_view() : values_[nodes_[node].results.first].name;
 }
 
-NodeId Graph::ancestor_in(ScopeId scope, NodeId node) const {
-  while (node != NodeId::None && nodes_[node].scope != scope) node = scopes_[nodes_[node].scope].owner;
-  return node;
-}
-
 bool Graph::is_visible(ValueId value, ScopeId from) const {
   return values_[value].scope == from || ancestor_in(values_[value].scope, scopes_[from].owner) != NodeId::None;
-}
-
-bool Graph::is_back_edge(UseId use) const {
-  const NodeId producer = values_[uses_[use].value].producer;
-  if (producer == NodeId::None) return false;
-  return nodes_[ancestor_in(nodes_[producer].scope, uses_[use].user)].order <= nodes_[producer].order;
 }
 
 void Graph::for_each_predecessor(NodeId node, absl::FunctionRef<void(NodeId)> visit) const {
@@ -51,9 +40,10 @@ void Graph::for_each_predecessor(NodeId node, absl::FunctionRef<void(NodeId)> vi
   std::ranges::for_each(control_inputs(node), visit);
 }
 
-bool Graph::is_interface(ValueId value) const {
-  const NodeId producer = values_[value].producer;
-  return values_[value].boundary_uses > 0 || (producer != NodeId::None && nodes_[producer].role == Node::Role::Input);
+std::vector<ValueId> Graph::operands_of(NodeId node) const {
+  std::vector<ValueId> operands;
+  for (const UseId use : nodes_[node].operands) operands.push_back(uses_[use].value);
+  return operands;
 }
 
 void Graph::reserve(size_t nodes, size_t values, size_t uses) {
@@ -114,6 +104,7 @@ void Graph::retype(ValueId value, const Type* type) {
 }
 
 void Graph::set_node_name(NodeId node, std::string_view name) {
+  node_names_.reserve(nodes_.capacity());
   node_names_.resize(nodes_.size());
   node_names_[node] = name;
 }

@@ -61,11 +61,11 @@ struct Value {
   Origin origin = kNoOrigin;
   uint32_t constant = 0;
   Storage storage = Storage::None;
-  bool erased = false;
-  bool unnamed = false;       // `name` is only the stem of the name that it will get
-  bool retyped = false;       // the model gives it another type than the file did
-  bool is_attribute = false;  // a constant that the file will hold as an attribute of its users
-  bool shares_bytes = false;  // with a constant of another graph, so they stay in the file if this one goes
+  bool erased : 1 = false;
+  bool unnamed : 1 = false;       // `name` is only the stem of the name that it will get
+  bool retyped : 1 = false;       // the model gives it another type than the file did
+  bool is_attribute : 1 = false;  // a constant that the file will hold as an attribute of its users
+  bool shares_bytes : 1 = false;  // with a constant of another graph, so they stay in the file if this one goes
 
   bool is_constant() const { return storage == Storage::Dense || storage == Storage::Sparse; }
 };
@@ -117,6 +117,7 @@ class GraphState {
   // Whether a caller may fetch any value, as `node` or `node:1`, and only what that needs runs.
   bool is_open = false;
   std::vector<NodeId> loaders;  // what a runtime runs to load the model, and so even a cut keeps
+  std::vector<NodeId> keepers;  // the Keep nodes that the latest run of rules was asked for
 
  protected:
   IdVector<NodeId, Node> nodes_;
@@ -193,11 +194,20 @@ class Graph : public GraphState {
   void for_each_predecessor(NodeId node, absl::FunctionRef<void(NodeId)> visit) const;
   // Where nodes have no names of their own, that of the first result.
   std::string_view node_name(NodeId node) const;
+  bool has_node_names() const { return !node_names_.empty(); }
   bool has_own_name(NodeId node) const { return index_of(node) < node_names_.size() && !node_names_[node].empty(); }
   // `node`, or the node around it that lies in `scope`; None if there is none.
-  NodeId ancestor_in(ScopeId scope, NodeId node) const;
+  NodeId ancestor_in(ScopeId scope, NodeId node) const {
+    while (node != NodeId::None && nodes_[node].scope != scope) node = scopes_[nodes_[node].scope].owner;
+    return node;
+  }
   bool is_visible(ValueId value, ScopeId from) const;
-  bool is_back_edge(UseId use) const;
+  bool is_back_edge(UseId use) const {
+    const NodeId producer = values_[uses_[use].value].producer;
+    if (producer == NodeId::None) return false;
+    return nodes_[ancestor_in(nodes_[producer].scope, uses_[use].user)].order <= nodes_[producer].order;
+  }
+  std::vector<ValueId> operands_of(NodeId node) const;
   // In an open graph, `node:0` is `node`.
   std::string_view plain_name(std::string_view name) const {
     return is_open && name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
@@ -205,7 +215,10 @@ class Graph : public GraphState {
   // By its own name, or by an alias.
   bool is_called(ValueId value, std::string_view name) const;
   // Whether an Input, Output or Keep node fixes the value's name.
-  bool is_interface(ValueId value) const;
+  bool is_interface(ValueId value) const {
+    const NodeId producer = values_[value].producer;
+    return values_[value].boundary_uses > 0 || (producer != NodeId::None && nodes_[producer].role == Node::Role::Input);
+  }
 
   // Editing. Names must live as long as the graph: pass views of the file, or of `interner.text`.
 

@@ -38,8 +38,6 @@ bool Type::is_static() const {
   return ranked && std::ranges::all_of(shape, [](int64_t dimension) { return dimension >= 0; });
 }
 
-bool Type::is_vague() const { return !ranked || std::ranges::find(shape, kAnyExtent) != shape.end(); }
-
 bool Type::operator==(const Type& other) const {
   return dtype == other.dtype && scaling == other.scaling && ranked == other.ranked && shape == other.shape &&
          same_quantization(quantization, other.quantization);

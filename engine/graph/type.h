@@ -35,7 +35,7 @@ struct Type {
 
   bool is_static() const;
   // Whether it lacks a rank, or a symbol for some dimension.
-  bool is_vague() const;
+  bool is_vague() const { return !ranked || std::find(shape.begin(), shape.end(), kAnyExtent) != shape.end(); }
   bool has_settled_elements() const { return dtype != DType::Unknown && scaling == Scaling::Settled; }
   bool operator==(const Type& other) const;
 };

@@ -2,6 +2,13 @@
 
 namespace rw {
 
+uint32_t& DecisionTree::Question::place_for(const Op& op) {
+  if (answers.empty()) first_op = op.number;
+  if (op.number < first_op) answers.insert(answers.begin(), std::exchange(first_op, op.number) - op.number, kNoState);
+  answers.resize(std::max<size_t>(answers.size(), op.number - first_op + 1), kNoState);
+  return answers[op.number - first_op];
+}
+
 void DecisionTree::add(const ProbePath& path, uint32_t rule) {
   uint32_t state = 0;
   for (const Probe& probe : path) {
@@ -9,7 +16,7 @@ void DecisionTree::add(const ProbePath& path, uint32_t rule) {
     auto question = std::ranges::find_if(
         questions, [&](const Question& q) { return q.from == probe.from && q.operand == probe.operand; });
     if (question == questions.end()) question = questions.insert(question, {probe.from, probe.operand});
-    uint32_t& answer = probe.op == nullptr ? question->any_op : question->answers[probe.op];
+    uint32_t& answer = probe.op == nullptr ? question->any_op : question->place_for(*probe.op);
     if (answer == kNoState) answer = states_.size();
     state = answer;
     if (state == states_.size()) states_.emplace_back();
@@ -31,8 +38,7 @@ void DecisionTree::find(Evaluator& evaluator, NodeId node, std::vector<uint32_t>
 void DecisionTree::ask(Evaluator& evaluator, const Question& question, Found& found, size_t depth,
                        std::vector<uint32_t>& rules) const {
   const Graph& graph = evaluator.graph;
-  const auto answer = question.answers.find(&evaluator.op_of(found[depth]));
-  for (const uint32_t state : {answer == question.answers.end() ? kNoState : answer->second, question.any_op}) {
+  for (const uint32_t state : {question.answer(evaluator.op_of(found[depth])), question.any_op}) {
     if (state == kNoState) continue;
     for (const uint32_t rule : states_[state].rules) rules.push_back(rule);
     for (const Question& next : states_[state].questions) {

@@ -4,8 +4,6 @@
 // the edges that the node's neighbourhood has, so its cost does not grow with the rules that it passes over.
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include "engine/eval/evaluator.h"
 
 namespace rw {
@@ -28,6 +26,11 @@ class DecisionTree {
   void add(const ProbePath& path, uint32_t rule);
   // Replaces `rules` with those that can match at `node`, in ascending order.
   void find(Evaluator& evaluator, NodeId node, std::vector<uint32_t>& rules) const;
+  // Whether any rule has this op at its root.
+  bool starts_at(const Op& op) const {
+    const auto takes_it = [&](const Question& root) { return root.any_op != kNoState || root.answer(op) != kNoState; };
+    return std::ranges::any_of(states_[0].questions, takes_it);
+  }
   size_t size() const { return states_.size(); }
 
  private:
@@ -35,8 +38,14 @@ class DecisionTree {
   struct Question {
     int from = 0;
     int operand = 0;
-    absl::flat_hash_map<const Op*, uint32_t> answers;
+    uint32_t first_op = 0;
+    std::vector<uint32_t> answers;  // by the op's number, from `first_op` on
     uint32_t any_op = kNoState;
+
+    uint32_t answer(const Op& op) const {
+      return op.number - first_op < answers.size() ? answers[op.number - first_op] : kNoState;
+    }
+    uint32_t& place_for(const Op& op);
   };
   struct State {
     std::vector<uint32_t> rules;

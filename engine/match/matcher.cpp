@@ -170,10 +170,9 @@ const Step* Matcher::execute(const Step& step, uint64_t state) {
     }
     case Kind::NoOtherAttributes: {
       if (mode_.lenient || graph_[in.node()].attributes == AttributesId::Empty) return &step + 1;
-      const Datum significant = OpFrame(evaluator_, in.node()).significant_attributes();
-      return next_if(std::ranges::all_of(significant.attributes(), [&](const Attribute& attribute) {
-        return std::ranges::find(step.names, attribute.name) != step.names.end();
-      }));
+      const auto is_named = [&](const Attribute& stored) { return std::ranges::count(step.names, stored.name) > 0; };
+      return next_if(std::ranges::all_of(graph_.attributes(in.node()), is_named) ||
+                     OpFrame(evaluator_, in.node()).significant_attributes(step.names).size == 0);
     }
 
     case Kind::AsList:

@@ -113,6 +113,7 @@ struct OpDefinition {
   std::optional<Code> version;
   std::optional<Code> passed_types;  // those that the inputs of its nested graphs get
   std::vector<Change> changes;
+  int last_change = 0;  // from this opset on, it is stored as rules see it
   Slot frame_size = kFirstOperand + 1;
 
   Slot attribute_slot(size_t index) const { return kFirstOperand + operands.size() + index; }
@@ -130,6 +131,9 @@ class Op {
   explicit Op(std::string name);
   // `compile` runs when the definition is first needed, on any thread, and gives the same one each time.
   Op(std::string name, std::vector<std::string_view> tags, std::function<const OpDefinition*()> compile);
+
+  // Counts the ops that rule files declare or mention.
+  uint32_t number = UINT32_MAX;
 
   std::string_view name() const { return name_; }
   bool is_declared() const { return compile_ != nullptr; }

@@ -78,6 +78,15 @@ void OpFrame::bind() {
 
 Datum OpFrame::evaluate(const Code& code) {
   if (code.is(Code::Kind::Constant)) return code.constant;
+  // `x.rank`, which each axis asks for, is not worth a frame.
+  if (id_ != NodeId::None && code.is(Code::Kind::Member) && code.member == Member::Rank &&
+      code.args[0].is(Code::Kind::Load) && code.args[0].slot == OpDefinition::kFirstOperand &&
+      !definition_.operands.empty() && !definition_.operands[0].variadic && !evaluator_.graph[id_].operands.empty()) {
+    const ValueId first = evaluator_.graph.operand(id_, 0);
+    if (first != ValueId::None && evaluator_.graph[first].type->ranked) {
+      return Datum::of_size(evaluator_.graph[first].type->shape.size());
+    }
+  }
   if (frame_ == SIZE_MAX) bind();
   const Scoped own_frame(evaluator_.frame, frame_);
   return evaluator_.evaluate(code);
@@ -123,10 +132,10 @@ Datum OpFrame::attribute(std::string_view name) {
   return stored != nullptr ? *stored : Datum();
 }
 
-Datum OpFrame::significant_attributes() {
+Datum OpFrame::significant_attributes(std::span<const std::string_view> excluded) {
   AttributeList significant;
   for (Attribute stored : node_.attributes) {
-    if (stored.value.has(Datum::kHint)) continue;
+    if (stored.value.has(Datum::kHint) || std::ranges::find(excluded, stored.name) != excluded.end()) continue;
     if (const AttributeDefinition* attribute = definition_.find(stored.name)) {
       if (attribute->derived || is_default(*attribute, stored.value) || !counts(*attribute)) continue;
       stored.value = with_axis_rank(*attribute, stored.value);

@@ -25,7 +25,7 @@ class OpFrame {
   // Whether the attribute means anything on this node.
   bool counts(const AttributeDefinition& attribute);
   // The attributes that change what the node does: those that count, restate nothing and are not at their default.
-  Datum significant_attributes();
+  Datum significant_attributes(std::span<const std::string_view> excluded = {});
   // What a copy of the node needs, without the `excluded` ones. Those at their default are flagged so.
   Datum copied_attributes(std::span<const std::string_view> excluded);
   // `.attrs`

@@ -62,12 +62,6 @@ std::vector<const Change*> changes_since(const Op& op, int opset) {
   return changes;
 }
 
-std::vector<ValueId> operands_of(const Graph& graph, NodeId node) {
-  std::vector<ValueId> operands;
-  for (const UseId use : graph[node].operands) operands.push_back(graph[use].value);
-  return operands;
-}
-
 // Throws Undefined unless each negative axis can be counted from 0.
 Datum counted_from_0(Evaluator& evaluator, Datum axes, int rank) {
   if (axes.is(Datum::Kind::List)) {
@@ -222,9 +216,11 @@ Forms::Forms(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.gra
 
 void Forms::raise(NodeId node) {
   const Op& op = evaluator_.op_of(node);
+  if (graph_[graph_[node].scope].opset >= op.definition().last_change) return;
   const std::vector<const Change*> changes = changes_since(op, graph_[graph_[node].scope].opset);
-  if (changes.empty()) return;
-  Raised raised{graph_[node].op, graph_[node].attributes, operands_of(graph_, node)};
+  evaluator_.reset(0);
+  evaluator_.scope = graph_[node].scope;
+  Raised raised{graph_[node].op, graph_[node].attributes, graph_.operands_of(node)};
   Parts parts(evaluator_, evaluator_.view(node));
   OpId id = raised.op;
   AttributesId attributes = raised.attributes;
@@ -290,9 +286,15 @@ void Forms::lower(NodeId node, std::vector<ValueId>& released) {
   evaluator_.scope = scope;
   if (has_moved) require_form_in_new_opset(node, before);
 
-  std::vector<ValueId> operands = operands_of(graph_, node);
-  std::ranges::copy(operands, std::back_inserter(released));
+  for (const UseId use : graph_[node].operands) {
+    if (graph_[use].value != ValueId::None && graph_[graph_[use].value].is_constant())
+      released.push_back(graph_[use].value);
+  }
   const Op& op = evaluator_.op_of(node);
+  const bool has_one_form =
+      op.is_declared() && op.definition().attributes.empty() && graph_[scope].opset >= op.definition().last_change;
+  if (has_one_form && raised == raised_.end()) return;
+  std::vector<ValueId> operands = graph_.operands_of(node);
   if (op.name().starts_with(kOldPrefix)) {
     return graph_.reform(node, graph_.interner.op(op.name().substr(kOldPrefix.size())), operands,
                          graph_[node].attributes);
@@ -311,11 +313,15 @@ void Forms::lower_all() {
   if (evaluator_.conventions.newest_opset == 0) return;
   graph_.quietly([&] {
     std::vector<ValueId> released;
-    for (const NodeId node : graph_.node_ids()) {
+    const auto has_its_opset = [&](ScopeId scope) { return graph_[scope].opset == read_opsets_[scope]; };
+    bool old_ones_stay = raised_.empty();
+    for (uint32_t i = 0; i < read_opsets_.size(); ++i) old_ones_stay = old_ones_stay && has_its_opset(ScopeId{i});
+    const uint32_t first = old_ones_stay ? read_nodes_.count : 0;
+    for (const NodeId node : IdRange<NodeId>{NodeId{first}, graph_.node_ids().count - first}) {
       if (!graph_[node].erased && graph_[node].role == Node::Role::Compute) lower(node, released);
     }
     for (const ValueId id : released) {
-      if (id == ValueId::None || graph_[id].erased || !graph_[id].is_constant()) continue;
+      if (graph_[id].erased) continue;
       if (graph_[id].use_count == 0) {
         graph_.erase_value(id);
       } else if (graph_[id].name.empty()) {

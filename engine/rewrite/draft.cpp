@@ -224,7 +224,7 @@ void Draft::finish(DraftNode& node) {
   }
   node.settled = true;
   if (!definition.attributes.empty()) complete_attributes(node, frame);
-  if (!definition.changes.empty()) stored_form(evaluator_, node.view, /*strict=*/true);
+  if (graph_[evaluator_.scope].opset < definition.last_change) stored_form(evaluator_, node.view, /*strict=*/true);
 }
 
 // In the order of the definition.

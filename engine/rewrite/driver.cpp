@@ -16,7 +16,14 @@ Driver::Driver(Evaluator& evaluator, Matcher& matcher, bool validates)
       matcher_(matcher),
       rewriter_(evaluator),
       worklist_(graph_),
-      validates_(validates) {}
+      validates_(validates),
+      old_node_count_(graph_.node_ids().size()) {}
+
+const Rule* Driver::author_of(NodeId node) const {
+  if (const Rule* maker = history_of(node).made_by) return maker;
+  const auto found = redirectors_.find(node);
+  return found == redirectors_.end() ? nullptr : found->second;
+}
 
 bool Driver::run(std::span<const Stage> stages) {
   const uint64_t before = rewrites_;
@@ -100,8 +107,10 @@ bool Driver::run_stage(const Stage& stage) {
   // Conditions can depend on distant nodes, so only a whole pass without a change proves the fixed point.
   for (uint64_t before = start + 1; std::exchange(before, rewrites_) != rewrites_;) {
     evaluator_.flow.forget();
-    evaluator_.pulse.begin("rules", graph_.op_count());
-    for (const ScopeId scope : graph_.scope_ids()) worklist_.push_all(scope);
+    for (const ScopeId scope : graph_.scope_ids()) {
+      worklist_.push_all(scope, [&](NodeId node) { return stage.tree.starts_at(evaluator_.op_of(node)); });
+    }
+    evaluator_.pulse.begin("rules", worklist_.size());
     for (NodeId node = worklist_.pop(); node != NodeId::None; node = worklist_.pop()) {
       evaluator_.pulse.beat(1);
       if (graph_[node].role == Node::Role::Keep) continue;
@@ -132,15 +141,13 @@ void Driver::try_rule(const Rule& rule, Datum subject, NodeId root) {
 
 // Whether the search is over.
 bool Driver::on_match(const Rule& rule, Datum subject, NodeId root) {
-  history_.reserve(graph_.node_capacity());
-  history_.resize(graph_.node_ids().size());
   const std::pair root_key(&rule, root == NodeId::None ? ~subject.integer : int64_t{index_of(root)});
   if (rule.once) {
     const auto made = root == NodeId::None ? constants_made_once_.find(subject.value()) : constants_made_once_.end();
     if (fired_once_.contains(root_key) || (made != constants_made_once_.end() && made->second == &rule)) return true;
-    if (root != NodeId::None && history_[root].made_by == &rule) return true;
+    if (root != NodeId::None && history_of(root).made_by == &rule) return true;
     const auto is_own = [&](const Claim& claim) {
-      return claim.group == kMainGroup && history_[claim.node].made_by == &rule;
+      return claim.group == kMainGroup && history_of(claim.node).made_by == &rule;
     };
     if (std::ranges::any_of(matcher_.claims(), is_own)) return false;
   }
@@ -169,11 +176,13 @@ bool Driver::on_match(const Rule& rule, Datum subject, NodeId root) {
 void Driver::note_change(const Rule& rule, std::span<const Claim> claims) {
   count(rule);
   uint32_t generation = 0;
-  for (const Claim& claim : claims) generation = std::max(generation, history_[claim.node].generation + 1);
-  history_.resize(graph_.node_ids().size());
-  for (const NodeId node : rewriter_.made()) history_[node] = {&rule, &rule, generation};
-  for (const UseId use : rewriter_.moved_uses()) {
-    if (History& user = history_[graph_[use].user]; user.made_by == nullptr) user.author = &rule;
+  for (const Claim& claim : claims) generation = std::max(generation, history_of(claim.node).generation + 1);
+  for (const NodeId node : rewriter_.made()) {
+    history_.resize(graph_.node_ids().size() - old_node_count_);
+    history_[index_of(node) - old_node_count_] = {&rule, generation};
+  }
+  for (const UseId use : names_authors ? rewriter_.moved_uses() : std::span<const UseId>()) {
+    redirectors_[graph_[use].user] = &rule;
   }
   // Past the first few generations each new node counts too, so that a loop that grows the graph ends as soon.
   constexpr uint32_t kUsualGenerations = 8;

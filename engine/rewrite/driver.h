@@ -24,9 +24,7 @@ class Driver {
   bool run(std::span<const Stage> stages);
   const Tally& tally(const Rule& rule) { return tallies_[&rule]; }
   // The rule that made the node, or else last gave it another operand; null if none did.
-  const Rule* author_of(NodeId node) const {
-    return index_of(node) < history_.size() ? history_[node].author : nullptr;
-  }
+  const Rule* author_of(NodeId node) const;
 
   // What a pass works with. Its changes are counted in its name.
   Evaluator& evaluator() { return evaluator_; }
@@ -44,14 +42,17 @@ class Driver {
   ModelLoader load_other;
   AdapterPass adapter_pass;
   std::vector<std::string> notes;
+  bool names_authors = false;  // or else `author_of` knows only of new nodes
 
  private:
   struct History {
     const Rule* made_by = nullptr;
-    const Rule* author = nullptr;
     uint32_t generation = 0;  // how many rewrites of rewrites lie behind the node
   };
 
+  History history_of(NodeId node) const {
+    return index_of(node) - old_node_count_ < history_.size() ? history_[index_of(node) - old_node_count_] : History();
+  }
   bool run_stage(const Stage& stage);
   bool run_pass(std::span<const Rule* const> calls);
   bool repeat(std::span<const Stage> stages);
@@ -68,6 +69,7 @@ class Driver {
   Rewriter rewriter_;
   Worklist worklist_;
   bool validates_;
+  size_t old_node_count_;
   int reach_ = 0;               // how far downstream a change can make a rule of this stage match
   const Rule* pass_ = nullptr;  // the one that is running
   uint64_t insights_ = 0;
@@ -76,7 +78,8 @@ class Driver {
   uint32_t last_generation_ = 0;
   std::vector<uint32_t> candidates_;
   absl::flat_hash_map<const Rule*, Tally> tallies_;
-  IdVector<NodeId, History> history_;
+  std::vector<History> history_;  // of the new nodes
+  absl::flat_hash_map<NodeId, const Rule*> redirectors_;
   absl::flat_hash_set<std::pair<const Rule*, int64_t>> fired_once_;
   absl::flat_hash_map<ValueId, const Rule*> constants_made_once_;
   std::array<const Rule*, 64> recent_{};

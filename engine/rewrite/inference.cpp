@@ -19,6 +19,17 @@ std::span<const Datum> types_from(Evaluator& evaluator, NodeId node, Datum (OpFr
   return {};
 }
 
+std::optional<TypeMemo::Key> key_of(Evaluator& evaluator, NodeId id) {
+  const Graph& graph = evaluator.graph;
+  const Node& node = graph[id];
+  if (node.results.size() != 1 || node.operands.size() > TypeMemo::kMostOperands) return std::nullopt;
+  TypeMemo::Key key{&evaluator.op_of(id), node.attributes, graph[node.scope].opset, graph[node.results.first].type};
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    if (const ValueId operand = graph.operand(id, i); operand != ValueId::None) key.operands[i] = graph[operand].type;
+  }
+  return key;
+}
+
 // Where the types in a file are hints, the definitions decide. Scripts that change an input's shape leave all other
 // shapes stale, so a stated one is taken only for an op that nothing declares, and only if nothing speaks against it.
 class Reconciler {
@@ -29,9 +40,11 @@ class Reconciler {
     }
   }
 
-  void settle(ValueId value, Type inferred, bool is_declared) {
+  void settle(ValueId value, const Type& given, bool is_declared) {
     const Type& stated = *graph_[value].type;
-    is_stale_ = is_stale_ || !merged(stated.shape_only(), inferred.shape_only());
+    is_stale_ = is_stale_ || (stated.ranked && &stated != &given && !merged(stated.shape_only(), given.shape_only()));
+    if (given.has_settled_elements() && !given.is_vague()) return graph_.set_type(value, &given);
+    Type inferred = given;
     inferred.scaling = Type::Scaling::Settled;
     if (inferred.dtype == DType::Unknown) inferred.dtype = stated.dtype;
     if (!inferred.ranked && !stated.shape.empty() && inferred.dtype != DType::Variant) {
@@ -79,7 +92,7 @@ void learn_from_calls(Graph& graph, ScopeId function, std::span<const NodeId> ca
 void walk_callers_first(Graph& graph, const auto& enter, const auto& leave) {
   IdVector<ScopeId, std::vector<NodeId>> calls(graph.scope_ids().size());
   IdVector<ScopeId, size_t> unseen(calls.size());
-  for (const NodeId node : graph.node_ids()) {
+  for (const NodeId node : calls.size() > 1 ? graph.node_ids() : IdRange<NodeId>()) {
     for (const ScopeId function : graph[node].erased ? std::span<const ScopeId>() : graph.function_of(graph[node].op)) {
       calls[function].push_back(node);
       ++unseen[function];
@@ -106,8 +119,16 @@ void walk_callers_first(Graph& graph, const auto& enter, const auto& leave) {
 }  // namespace
 
 std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node) {
+  const Graph& graph = evaluator.graph;
+  const std::optional<TypeMemo::Key> key = key_of(evaluator, node);
+  if (key) {
+    if (const TypeMemo::Entry& known = evaluator.type_memo.place_of(*key); known.key == *key) return {&known.type, 1};
+  }
+  const uint64_t looks = evaluator.close_looks;
   const std::span<const Datum> types = types_from(evaluator, node, &OpFrame::result_types);
-  return types.size() == evaluator.graph[node].results.size() ? types : std::span<const Datum>();
+  if (types.size() != graph[node].results.size()) return {};
+  if (key && looks == evaluator.close_looks) evaluator.type_memo.place_of(*key) = {*key, types[0]};
+  return types;
 }
 
 void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<void(ValueId, const Type&)> action) {
@@ -145,10 +166,11 @@ void prepare(Evaluator& evaluator, Forms& forms) {
     return;
   }
   Reconciler reconciler(graph);
+  const Type open = Type::open();
   const auto enter = [&](NodeId node) {
-    evaluator.reset(0);
-    evaluator.scope = graph[node].scope;
+    evaluator.pulse.beat();
     forms.raise(node);
+    if (graph.scopes_of(node).empty()) return;
     for_each_passed_type(evaluator, node, [&](ValueId input, const Type& type) {
       reconciler.settle(input, type, evaluator.op_of(node).is_declared());
     });
@@ -161,7 +183,7 @@ void prepare(Evaluator& evaluator, Forms& forms) {
     }
     const std::span<const Datum> types = inferred_types(evaluator, node);
     for (size_t i = 0; i < results.size(); ++i) {
-      reconciler.settle(results[i], types.empty() ? Type::open() : *types[i].type, evaluator.op_of(node).is_declared());
+      reconciler.settle(results[i], types.empty() ? open : *types[i].type, evaluator.op_of(node).is_declared());
     }
   });
 }

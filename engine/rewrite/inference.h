@@ -12,7 +12,8 @@ void prepare(Evaluator& evaluator, Forms& forms);
 // Runs `action`, which changes nothing, on the prepared graph. Even if it throws, the graph gets its stored form back.
 void look_at(const OpTable& ops, Graph& graph, absl::FunctionRef<void(Evaluator&)> action);
 
-// The types that the definition gives the node's results; none if it gives none. Frees the evaluator's datums.
+// The types that the definition gives the node's results; none if it gives none. They, and the evaluator's
+// datums, last until its next work.
 std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node);
 
 // Calls `action` with each input of the node's nested graphs, and the type that the definition passes to it.

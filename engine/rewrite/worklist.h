@@ -1,5 +1,5 @@
-// The nodes that still have to be tried. It starts with all of them, outputs first, and then takes only the nodes
-// near a change, so a stage costs time linear in nodes plus rewrites. A node is in it at most once.
+// The nodes that still have to be tried. It starts with all that a rule can start at, outputs first, and then takes
+// only the nodes near a change, so a stage costs time linear in nodes plus rewrites. A node is in it at most once.
 #pragma once
 
 #include <utility>
@@ -12,9 +12,9 @@ class Worklist {
  public:
   explicit Worklist(const Graph& graph) : graph_(graph) {}
 
-  void push_all(ScopeId scope) {
+  void push_all(ScopeId scope, const auto& is_wanted) {
     for (const NodeId node : graph_.nodes(scope)) {
-      if (enlist(node)) stack_.push_back(node);
+      if (is_wanted(node) && enlist(node)) stack_.push_back(node);
     }
   }
 
@@ -41,6 +41,8 @@ class Worklist {
       }
     }
   }
+
+  size_t size() const { return stack_.size() + wide_.size(); }
 
   // None when it is empty.
   NodeId pop() {
