@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include "adapters/kaldi/kaldi.h"
 #include "adapters/onnx/onnx.h"
 #include "adapters/tf/tf.h"
 #include "adapters/tflite/tflite.h"
@@ -33,7 +34,7 @@ constexpr auto kFormats = std::to_array<Format>({
 
     {"darknet", "Darknet", ".cfg ", nullptr, ".weights"},
 
-    {"kaldi", "Kaldi", ".raw .mdl .nnet ", nullptr},
+    {"kaldi", "Kaldi", ".raw .mdl .nnet .config ", kaldi::adapter},
 });
 
 const Format* format_named_by(const std::filesystem::path& path) {

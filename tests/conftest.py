@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
-from tests.command import CORPUS
+from tests.command import CORPUS, ROOT
+
+os.environ["PATH"] += f"{os.pathsep}{ROOT / '.kaldi/bin'}"
 
 
 def pytest_addoption(parser):

@@ -26,6 +26,7 @@ class Cut {
   }
 
   void run() {
+    if (driver_.adapter_pass) driver_.adapter_pass("release_unused", driver_);
     for (const ValueId output : outputs_) region_.add(output);
     if (!graph_.is_open) add_writers();
     if (!inputs_.empty() && !region_.loose_inputs().empty()) {
@@ -58,10 +59,27 @@ class Cut {
     if (graph_.is_open) graph_.erase_uncalled_functions();
     put_first(graph_, inputs);
     put_first(graph_, outputs);
+    const UsualNames usual = usual_names(evaluator_);
+    const auto new_input = std::ranges::find_if(inputs, [&](NodeId node) { return node >= first_new; });
+    if (new_input != inputs.end()) give_usual_name(graph_.boundary_value(*new_input), usual.input);
+    if (!outputs_.empty() && !is_input(graph_, outputs_[0])) give_usual_name(outputs_[0], usual.output);
     driver_.count_change();
   }
 
  private:
+  // Unless the interface has it already. The node keeps the old name, and users can still say that.
+  void give_usual_name(ValueId value, std::string_view name) {
+    if (name.empty()) return;
+    for (const ValueId holder : evaluator_.names.find(name)) {
+      if (graph_.is_interface(holder)) return;
+      evaluator_.names.name_later(holder, name);
+    }
+    const NodeId producer = graph_[value].producer;
+    if (producer != NodeId::None && !is_input(graph_, value)) graph_.set_node_name(producer, graph_.node_name(producer));
+    graph_.aliases.emplace(graph_[value].name, value);
+    evaluator_.names.rename(value, name);
+  }
+
   bool is_needed(NodeId node) const {
     if (graph_[node].role == Node::Role::Compute) return region_.contains(node);
     return graph_[node].role != Node::Role::Output && region_.reads(graph_.boundary_value(node));

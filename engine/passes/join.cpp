@@ -70,6 +70,8 @@ class Join {
     }
     connect_namesakes(graph_, other_, forwards_, backwards_);
     connect_namesakes(other_, graph_, backwards_, forwards_);
+    const UsualNames usual = usual_names(evaluator_);
+    if (forwards_.empty() && backwards_.empty() && !usual.input.empty()) connect(usual.output, usual.input);
     if (forwards_.empty() && backwards_.empty()) {
       throw Error("no output of one model is named like an input of the other",
                   interfaces() + "; --connect OUT=IN joins others");

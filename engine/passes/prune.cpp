@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "engine/graph/walk.h"
+#include "engine/passes/dead_cycles.h"
 #include "engine/passes/passes.h"
 #include "engine/rewrite/driver.h"
 #include "engine/tensor/elements.h"
@@ -102,6 +103,7 @@ void drop_if_idle(Driver& driver, NodeId node) {
 
 void prune(Driver& driver, Arguments) {
   const Graph& graph = driver.evaluator().graph;
+  if (driver.adapter_pass) driver.adapter_pass("release_unused", driver);
   for (const ScopeId scope : driver.gates().exist() ? graph.scope_ids() : IdRange<ScopeId>()) {
     do {
       driver.gates().forget();
@@ -113,6 +115,7 @@ void prune(Driver& driver, Arguments) {
     if (!graph[value].erased && graph[value].use_count == 0) unused.push_back(value);
   }
   driver.erase_if_unused(unused);
+  if (erase_dead_cycles(driver)) driver.count_change();
 }
 
 }  // namespace rw

@@ -105,6 +105,14 @@ std::vector<ValueId> Region::missing_bounds(ScopeId scope, std::span<const Value
   return missing;
 }
 
+UsualNames usual_names(const Evaluator& evaluator) {
+  const auto stated = [&](std::string_view role) {
+    const Def* def = evaluator.table.role(role);
+    return def == nullptr ? std::string_view() : evaluator.graph.interner.text(def->body.constant.text());
+  };
+  return {stated("main_input"), stated("main_output")};
+}
+
 void put_first(Graph& graph, std::span<const NodeId> boundary) {
   for (size_t i = 0; i < boundary.size(); ++i) graph.move_in_interface(boundary[i], i);
 }

@@ -40,6 +40,13 @@ class Region {
   std::vector<ValueId> loose_inputs_;
 };
 
+// What the dialect's runtime expects a model's main input and output to be called; empty if it takes any names.
+struct UsualNames {
+  std::string_view input;
+  std::string_view output;
+};
+UsualNames usual_names(const Evaluator& evaluator);
+
 // Gives the scope's inputs, or its outputs, this order; those that are not listed follow.
 void put_first(Graph& graph, std::span<const NodeId> boundary);
 

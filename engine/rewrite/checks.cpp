@@ -31,35 +31,63 @@ Effect Rewriter::effect_of(const DraftNode& node) {
   return effects_.of(node.view, scopes);
 }
 
-// Users come before their producers in `matched_`, so one pass settles each node.
-void Rewriter::find_dying_nodes() {
-  const bool makes_writer = std::ranges::any_of(
-      draft_.nodes(), [&](const DraftNode& node) { return node.live && effect_of(node) == Effect::Writes; });
+bool Rewriter::is_replaced(NodeId id, bool makes_writer) const {
+  const Node& node = graph_[id];
+  for (const ValueId result : node.results) {
+    if (redirect_of(result) != nullptr) return true;
+  }
+  return has(id, kOfMainPattern) &&
+         (node.role == Node::Role::Output || (node.results.empty() && (makes_writer || redirects_.empty())));
+}
+
+// This and the next give whether they marked anything new.
+bool Rewriter::mark_inner_nodes(bool makes_writer) {
+  bool spread = false;
   for (const NodeId id : matched_) {
-    const Node& node = graph_[id];
-    bool replaced = has(id, kOfMainPattern) &&
-                    (node.role == Node::Role::Output || (node.results.empty() && (makes_writer || redirects_.empty())));
-    bool unused = true;
-    for (const ValueId result : node.results) {
+    for (const ValueId result : graph_[id].results) {
       if (index_of(result) < value_marks_.size() && value_marks_[result].retained) mark(id, kKept);
+    }
+    if (is_replaced(id, makes_writer)) mark(id, kInner);
+    for (const UseId use : graph_[id].operands) {
+      const ValueId operand = graph_[use].value;
+      if (operand == ValueId::None || !has(graph_[operand].producer, kClaimed)) continue;
+      // What a kept node reads is kept too, unless it is replaced.
+      const uint8_t passed = marks_[id] & (redirect_of(operand) == nullptr ? kInner | kKept : kInner);
+      spread = spread || (passed & ~marks_[graph_[operand].producer]) != 0;
+      mark(graph_[operand].producer, passed);
+    }
+  }
+  return spread;
+}
+
+bool Rewriter::mark_dying_nodes(bool makes_writer) {
+  bool spread = false;
+  for (const NodeId id : matched_) {
+    if (has(id, kDying) || has(id, kKept)) continue;
+    bool unused = true;
+    for (const ValueId result : graph_[id].results) {
       const bool redirected = redirect_of(result) != nullptr;
-      replaced = replaced || redirected;
       for (UseId use = graph_[result].first_use; !redirected && unused && use != UseId::None; use = graph_[use].next) {
         unused = has(graph_[use].user, kDying);
       }
     }
-    if (replaced) mark(id, kInner);
-    const bool may_go = node.role == Node::Role::Input
-                            ? has(id, kOfMainPattern)
-                            : has(id, kInner) && (replaced || makes_writer || effects_.of(id) != Effect::Writes);
-    if (may_go && unused && !has(id, kKept)) mark(id, kDying);
-    for (const UseId use : node.operands) {
-      const ValueId operand = graph_[use].value;
-      if (operand == ValueId::None || !has(graph_[operand].producer, kClaimed)) continue;
-      // What a kept node reads is kept too, unless it is replaced.
-      mark(graph_[operand].producer, marks_[id] & (redirect_of(operand) == nullptr ? kInner | kKept : kInner));
-    }
+    const bool may_go =
+        graph_[id].role == Node::Role::Input
+            ? has(id, kOfMainPattern)
+            : has(id, kInner) && (is_replaced(id, makes_writer) || makes_writer || effects_.of(id) != Effect::Writes);
+    if (!may_go || !unused) continue;
+    mark(id, kDying);
+    spread = true;
   }
+  return spread;
+}
+
+// Users come before their producers in `matched_`, so one pass settles each node, except across a back edge.
+void Rewriter::find_dying_nodes() {
+  const bool makes_writer = std::ranges::any_of(
+      draft_.nodes(), [&](const DraftNode& node) { return node.live && effect_of(node) == Effect::Writes; });
+  for (bool again = true; again;) again = mark_inner_nodes(makes_writer) && graph_.has_loops;
+  for (bool again = true; again;) again = mark_dying_nodes(makes_writer) && graph_.has_loops;
 }
 
 bool Rewriter::check_shared_work() {

@@ -5,6 +5,7 @@
 #include "dsl/error.h"
 #include "dsl/limits.h"
 #include "engine/eval/operators.h"
+#include "engine/passes/dead_cycles.h"
 #include "engine/passes/passes.h"
 #include "engine/text/notation.h"
 
@@ -117,6 +118,7 @@ bool Driver::run_stage(const Stage& stage) {
         }
       }
     }
+    if (rewrites_ != before) erase_dead_cycles(*this);
   }
   evaluator_.names.name_the_rest();
   return rewrites_ != start;

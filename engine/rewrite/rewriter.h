@@ -120,6 +120,9 @@ class Rewriter {
   bool check_inputs_and_outputs();
 
   // checks.cpp: guarantees 3 and 5
+  bool is_replaced(NodeId id, bool makes_writer) const;
+  bool mark_inner_nodes(bool makes_writer);
+  bool mark_dying_nodes(bool makes_writer);
   void find_dying_nodes();
   bool check_shared_work();
   void add_carriers_of_control_edges();
@@ -132,12 +135,14 @@ class Rewriter {
 
   // schedule.cpp: the order, and so the check for cycles
   bool schedule();
+  bool place_all(bool as_late_as_possible);
   void find_anchors(bool as_late_as_possible);
   NodeId before_first_use(ValueId value) const;
   bool place(const Anchor& anchor);
   void push_producer(ValueId value);
   void push_captures_of_drafts(uint32_t owner);
   void push_captures(std::span<const ScopeId> scopes);
+  void leave_behind_back_edge(size_t first_pending);
   bool push_dependencies(const Item& item);
 
   // commit.cpp
@@ -169,6 +174,7 @@ class Rewriter {
   Span rule_span_;
   bool builds_test_ = false;
   bool is_checked_ = false;  // it only completes a rewrite that has passed the guarantees
+  bool makes_back_edges_ = false;
   size_t first_statement_in_effect_ = 0;
   size_t first_draft_in_effect_ = 0;
   size_t first_identity_ = 0;  // drafts from here on only keep names

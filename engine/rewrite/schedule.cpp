@@ -2,7 +2,8 @@
 //
 // A replacement is anchored right after the node that it replaces. A depth-first search from it goes back through
 // the graph as it will be, but only over nodes that lie after the anchor, and as a rule there are none. What it
-// finishes moves to the anchor in that order; what it meets while still inside it is a cycle.
+// finishes moves to the anchor in that order; what it meets while still inside it is a cycle. In a graph that has loops,
+// the search is then tried once more, and stops at each op that `delays`, whose operands may come later than it does.
 #include "engine/rewrite/rewriter.h"
 #include "engine/text/notation.h"
 
@@ -10,16 +11,25 @@ namespace rw {
 
 bool Rewriter::schedule() {
   // Old nodes keep their order if they can, so before any is moved the new ones try the latest place instead.
-  for (const bool as_late_as_possible : {false, true}) {
-    for (const NodeId node : marked_nodes_) marks_[node] &= ~(kVisiting | kHoisted);
-    draft_marks_.assign(draft_.nodes().size(), 0);
-    placements_.clear();
-    find_anchors(as_late_as_possible);
-    const bool placed = std::ranges::all_of(anchors_, [&](const Anchor& anchor) { return place(anchor); });
-    const auto is_old = [](const Anchor& placement) { return placement.item.node != NodeId::None; };
-    if (as_late_as_possible || (placed && std::ranges::none_of(placements_, is_old))) return placed;
+  const auto is_old = [](const Anchor& placement) { return placement.item.node != NodeId::None; };
+  if ((place_all(/*as_late_as_possible=*/false) && std::ranges::none_of(placements_, is_old)) ||
+      place_all(/*as_late_as_possible=*/true)) {
+    return true;
   }
-  return false;
+  const Scoped makes_back_edges(makes_back_edges_, true);
+  return graph_.has_loops && place_all(/*as_late_as_possible=*/false);
+}
+
+bool Rewriter::place_all(bool as_late_as_possible) {
+  for (const NodeId node : marked_nodes_) marks_[node] &= ~(kVisiting | kHoisted);
+  draft_marks_.assign(draft_.nodes().size(), 0);
+  placements_.clear();
+  find_anchors(as_late_as_possible);
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows
+  for (size_t i = 0; i < anchors_.size(); ++i) {
+    if (!place(Anchor(anchors_[i]))) return false;
+  }
+  return true;
 }
 
 NodeId Rewriter::before_first_use(ValueId value) const {
@@ -113,6 +123,14 @@ void Rewriter::push_captures_of_drafts(uint32_t owner) {
   }
 }
 
+// Old nodes stay where they are, and new ones go last.
+void Rewriter::leave_behind_back_edge(size_t first_pending) {
+  for (const Item& item : std::span(pending_).subspan(first_pending)) {
+    if (item.node == NodeId::None) anchors_.push_back({graph_[evaluator_.scope].last, item});
+  }
+  pending_.resize(first_pending);
+}
+
 bool Rewriter::push_dependencies(const Item& item) {
   const size_t start = pending_.size();
   if (item.node == NodeId::None) {
@@ -145,6 +163,10 @@ bool Rewriter::push_dependencies(const Item& item) {
          node.has_control_edges ? graph_.control_edges(item.node).before : std::span<const NodeId>()) {
       pending_.push_back({.node = awaited});
     }
+  }
+  if (makes_back_edges_) {
+    const Op& op = item.node == NodeId::None ? *draft_.nodes()[item.draft].view.op : evaluator_.op_of(item.node);
+    if (op.has_tag("delays")) leave_behind_back_edge(start);
   }
   std::reverse(pending_.begin() + static_cast<ptrdiff_t>(start), pending_.end());  // the first operand goes first
   return true;

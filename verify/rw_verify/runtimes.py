@@ -12,6 +12,7 @@ from .protocol import UsageError
 # How the file starts, the module, and the packages to install. An ONNX file starts with any field of a ModelProto.
 FORMATS = [
     (rb"....TFL3", "tflite_model", "ai-edge-litert"),
+    (rb"(\0B|\xef\xbb\xbf)?(\s|#[^\n]*\n)*(<\w+>\s|(component|[a-z-]+-node)\s)", "kaldi_model", "numpy"),
     (tf_location.START, "tf_model", "tensorflow-cpu"),
     (rb"[\x08\x12\x1a\x22\x28\x32\x3a\x42\x72]", "onnx_model", "onnxruntime onnx"),
 ]
@@ -30,7 +31,7 @@ def load(module: str, packages: str) -> ModuleType:
 def format_of(path: str) -> tuple[str, str]:
     try:
         with tf_location.model_file(path).open("rb") as file:
-            start = file.read(256)
+            start = file.read(1 << 16)  # a text may start with comments
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", "") from error
     for magic, module, packages in FORMATS:
