@@ -42,7 +42,8 @@ void hold_unused(Graph& graph, Source& source) {
   for (NodeId node = graph[kMain].last; node != NodeId::None; node = graph[node].previous) {
     if (graph[node].role != Node::Role::Compute || graph[node].origin == kNoOrigin || needed.contains(node)) continue;
     needed.add(node);
-    source.holders.push_back(graph.add_boundary(Node::Role::Keep, kMain, graph[node].results.first));
+    source.holders.push_back(
+        graph.add_boundary(Node::Role::Keep, kMain, graph[node].results.first, graph[node].origin));
   }
 }
 

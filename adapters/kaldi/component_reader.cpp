@@ -43,7 +43,8 @@ void read_field(Cursor& cursor, Source& source, Component& component, const Fiel
   if (field.is_width() && value.integer <= 0) throw FormatError(fmt::format("{} is {}", field.tag, value.integer));
   if (field.role == Role::Statistic) component.statistics.push_back({field.name, value});
   if (field.role != Role::Setting && field.role != Role::Hint) return;
-  set_attribute(component, field.name, field.role == Role::Hint || field.is_width() ? value.flagged(Datum::kHint) : value);
+  set_attribute(component, field.name,
+                field.role == Role::Hint || field.is_width() ? value.flagged(Datum::kHint) : value);
 }
 
 // It will be copied whole.
@@ -79,7 +80,9 @@ void skip_nnet3_fields(Cursor& cursor, const Component& component, bool is_neste
   const std::string closing = fmt::format("</{}>", component.type);
   for (;;) {
     const size_t found = cursor.rest.find(closing);
-    if (found == std::string_view::npos) throw FormatError(fmt::format("the file is cut short before {}", printable(closing)));
+    if (found == std::string_view::npos) {
+      throw FormatError(fmt::format("the file is cut short before {}", printable(closing)));
+    }
     cursor.rest.remove_prefix(found + closing.size());
     cursor.skip_blanks();
     if (is_nested || cursor.rest.starts_with("<ComponentName>") || cursor.rest.starts_with("</Nnet3>")) return;
@@ -120,7 +123,9 @@ void skip_nnet1_data(Cursor& cursor) {
   constexpr size_t kLongestTag = 40;
   for (size_t depth = 0;; cursor.rest.remove_prefix(1)) {
     const size_t found = cursor.rest.find('<');
-    if (found == std::string_view::npos) throw FormatError(fmt::format("the file is cut short before {}", kEndOfComponent));
+    if (found == std::string_view::npos) {
+      throw FormatError(fmt::format("the file is cut short before {}", kEndOfComponent));
+    }
     cursor.rest.remove_prefix(found);
     const std::string_view tag = Cursor(cursor.rest.substr(0, kLongestTag), false).peek();
     if (depth == 0 && (tag == kEndOfComponent || tag == "</Nnet>" || nnet1_layout_of(tag) != nullptr)) return;
@@ -173,7 +178,8 @@ void read_nnet3_component(Cursor& cursor, Source& source, Component& component, 
   const std::string_view start = cursor.rest;
   component.type = cursor.token().substr(1, tag.size() - 2);
   component.layout = layout_of(component.type);
-  if (component.layout == nullptr || component.layout->is_nnet1 || !read_nnet3_fields(cursor, source, component, depth)) {
+  if (component.layout == nullptr || component.layout->is_nnet1 ||
+      !read_nnet3_fields(cursor, source, component, depth)) {
     make_opaque(component);
     skip_nnet3_fields(cursor, component, depth > 0);
     component.output_width = stated_output_width(cursor.since(start), cursor.is_binary);
@@ -231,7 +237,9 @@ void read_config_component(const Line& line, Source& source, Component& componen
     if (field.role == Role::Weight) component.weights.push_back(untrained_weight(component, field));
   }
   const Option* bias = line.find("use-bias");
-  if (bias != nullptr && bias->value.find_first_of("Ff") == 0 && component.weights.size() == 2) component.weights.pop_back();
+  if (bias != nullptr && bias->value.find_first_of("Ff") == 0 && component.weights.size() == 2) {
+    component.weights.pop_back();
+  }
 }
 
 }  // namespace rw::kaldi

@@ -13,7 +13,7 @@ namespace rw::kaldi {
 namespace {
 
 namespace peg = tao::pegtl;
-using peg::at, peg::blank, peg::not_at, peg::not_one, peg::one, peg::opt, peg::plus, peg::seq, peg::sor, peg::star;
+using peg::blank, peg::not_at, peg::not_one, peg::one, peg::opt, peg::plus, peg::seq, peg::sor, peg::star;
 
 struct blanks : star<blank> {};
 
@@ -53,7 +53,9 @@ struct Action<inside<Quote>> : TakeValue {};
 // These work on the calls that are open.
 template <>
 struct Action<word> {
-  static void apply(const auto& in, std::vector<Term*>& calls) { calls.back()->arguments.push_back({in.string_view()}); }
+  static void apply(const auto& in, std::vector<Term*>& calls) {
+    calls.back()->arguments.push_back({in.string_view()});
+  }
 };
 template <>
 struct Action<open> {
@@ -82,8 +84,8 @@ std::string excerpt(std::string_view text) {
 bool means_the_same(const Term& a, const Term& b) {
   const bool are_numbers = !is_legal_name(a.word) && real_in(a.word);
   const bool are_integers = integer_in(a.word) && integer_in(b.word);
-  return (a.word == b.word ||
-          (are_integers ? integer_in(a.word) == integer_in(b.word) : are_numbers && real_in(a.word) == real_in(b.word))) &&
+  return (a.word == b.word || (are_integers ? integer_in(a.word) == integer_in(b.word)
+                                            : are_numbers && real_in(a.word) == real_in(b.word))) &&
          std::ranges::equal(a.arguments, b.arguments, means_the_same);
 }
 

@@ -43,7 +43,8 @@ ValueId behind_identities(const Graph& graph, ValueId value) {
     value = graph.operand(graph[value].producer, 0);
   }
   if (graph[value].producer == NodeId::None) {
-    throw FormatError(fmt::format("{} is a constant, which Kaldi only has as a component's weights", quote(graph[value].name)));
+    throw FormatError(
+        fmt::format("{} is a constant, which Kaldi only has as a component's weights", quote(graph[value].name)));
   }
   return value;
 }
@@ -116,7 +117,8 @@ void Descriptors::align(std::span<const ValueId> values, std::span<Spelling> ope
   }
   if (!clashes) return;
   hold_those([](const auto& blocks) {
-    return blocks.size() > 1 || std::ranges::any_of(blocks[0].scales, [](const auto& read) { return read.second != 1; });
+    return blocks.size() > 1 ||
+           std::ranges::any_of(blocks[0].scales, [](const auto& read) { return read.second != 1; });
   });
 }
 
@@ -139,7 +141,9 @@ Descriptors::Spelling Descriptors::of_call(NodeId node, int depth) {
       numbers.push_back(std::to_string(static_cast<int64_t>(number_in(graph_, node, value))));
     } else {
       values.push_back(value);
-      if ((operands.emplace_back(spelling(value, depth + 1)).traits & nesting.forbids) != 0) operands.back() = hold(value);
+      if ((operands.emplace_back(spelling(value, depth + 1)).traits & nesting.forbids) != 0) {
+        operands.back() = hold(value);
+      }
     }
   }
   if (op != "Append") align(values, operands);
@@ -156,7 +160,9 @@ Descriptors::Spelling Descriptors::of_call(NodeId node, int depth) {
     whole.blocks.resize(first + operand.blocks.size());
     for (size_t i = 0; i < operand.blocks.size(); ++i) {
       whole.blocks[first + i].width = operand.blocks[i].width;
-      for (const auto& [read, scale] : operand.blocks[i].scales) whole.blocks[first + i].scales.emplace_back(read, scale * factor);
+      for (const auto& [read, scale] : operand.blocks[i].scales) {
+        whole.blocks[first + i].scales.emplace_back(read, scale * factor);
+      }
     }
     whole.traits |= operand.traits;
     whole.height = std::max(whole.height, operand.height);

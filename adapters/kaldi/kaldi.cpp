@@ -105,8 +105,9 @@ void write_priors(const Graph& graph, const Source& owner, Encoder& encoder, std
   if (width == parts.output_width || width == kAnyExtent) return encoder.out.copy(*owner.file, parts.priors);
   const Tensor none = Tensor::viewing(DType::F32, {0}, {});
   encoder.item(Item::Vector, Datum::of(&none));
-  notes.push_back(fmt::format("the output no longer fits the transition model{}; `-o NAME.raw` writes the network alone",
-                              parts.prior_count > 0 ? ", so the priors are left out" : ""));
+  notes.push_back(
+      fmt::format("the output no longer fits the transition model{}; `-o NAME.raw` writes the network alone",
+                  parts.prior_count > 0 ? ", so the priors are left out" : ""));
 }
 
 // A blank model takes the form that its ops have.

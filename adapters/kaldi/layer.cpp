@@ -47,7 +47,9 @@ bool has_weights_of_model(const Graph& graph, const Source& source, const Layer&
 bool is_unchanged(const Graph& graph, const Source& source, const Layer& layer) {
   if (!has_type_of_model(layer)) return false;
   const Component& model = *layer.model;
-  const auto stays = [](int64_t before, int64_t now) { return before == now || before == kAnyExtent || now == kAnyExtent; };
+  const auto stays = [](int64_t before, int64_t now) {
+    return before == now || before == kAnyExtent || now == kAnyExtent;
+  };
   const auto is_old = [&](const Attribute& a) { return is_size(a.name) || model_has(layer, a); };
   const auto is_still_there = [&](const Attribute& a) {
     return a.value.has(Datum::kHint) || find_attribute(layer.attributes, a.name) != nullptr;
@@ -66,7 +68,10 @@ void require_writable(const Layer& layer, const Source& source) {
                                       : ", so the two models must both be text, or both binary"));
   }
   for (const Attribute& attribute : layer.attributes) {
-    if (attribute.value.has(Datum::kHint) || is_size(attribute.name) || layer.layout->named(attribute.name) != nullptr) continue;
+    if (attribute.value.has(Datum::kHint) || is_size(attribute.name) ||
+        layer.layout->named(attribute.name) != nullptr) {
+      continue;
+    }
     // The definitions also derive these, from weights.
     if (attribute.name == "block_dim" || attribute.name == "cell_dim" || source.form == Form::Config) continue;
     throw FormatError(fmt::format("{} cannot have `{}`", layer.name, printable(attribute.name)));
@@ -87,7 +92,8 @@ Datum value_of(const Graph& graph, const Layer& layer, const Field& field, Arena
   if (field.is_width()) return Datum::of_int(width_for(layer, field.item));
   const Datum* found = field.role == Role::Statistic ? nullptr : find_attribute(layer.attributes, field.name);
   const bool fits_model = has_type_of_model(layer) && layer.model->input_width == layer.input_width;
-  if (found == nullptr && field.role == Role::Hint && (fits_model || (has_type_of_model(layer) && field.name != "block_dim"))) {
+  if (found == nullptr && field.role == Role::Hint &&
+      (fits_model || (has_type_of_model(layer) && field.name != "block_dim"))) {
     found = find_attribute(layer.model->attributes, field.name);
   }
   if (field.role == Role::Statistic && fits_model) found = find_attribute(layer.model->statistics, field.name);
@@ -173,7 +179,8 @@ void write_fields(const Graph& graph, const Layer& layer, Encoder& encoder) {
     try {
       encoder.item(field.item, value);
     } catch (const FormatError& cause) {
-      throw FormatError(fmt::format("{} of {} {}", field.name.empty() ? "a weight" : "`" + field.name + "`", layer.name, cause.what()));
+      throw FormatError(fmt::format("{} of {} {}", field.name.empty() ? "a weight" : "`" + field.name + "`", layer.name,
+                                    cause.what()));
     }
   }
 }
@@ -192,7 +199,9 @@ std::string config_line(const Graph& graph, const Layer& layer, const std::strin
   const auto set = [&](std::string_view attribute, const Datum& value) {
     std::string key(attribute);
     std::ranges::replace(key, '_', '-');
-    if (std::ranges::count(changes, key, &Changes::value_type::first) == 0) changes.emplace_back(key, option_text(value));
+    if (std::ranges::count(changes, key, &Changes::value_type::first) == 0) {
+      changes.emplace_back(key, option_text(value));
+    }
   };
   // A file that holds the first weights gives the sizes too.
   const bool reads_file = std::ranges::any_of(

@@ -195,7 +195,8 @@ const Field* Layout::tagged(std::string_view tag) const {
 
 const Field* Layout::named(std::string_view name) const {
   const auto found = std::ranges::find_if(fields, [&](const Field& f) {
-    return f.name == name && (f.role == Field::Role::Setting || f.role == Field::Role::Hint || f.role == Field::Role::Option);
+    return f.name == name &&
+           (f.role == Field::Role::Setting || f.role == Field::Role::Hint || f.role == Field::Role::Option);
   });
   return found == fields.end() ? nullptr : &*found;
 }

@@ -59,11 +59,13 @@ class Reader {
       const std::string_view tag = cursor_.token();
       const Layout* layout = nnet1_layout_of(tag);
       const std::string_view name = source_.arena.text(fmt::format("{}{}", prefix, chain.size() + 1));
-      Component& component =
-          chain.emplace_back(Component{&source_, name, layout == nullptr ? tag.substr(1, tag.size() - 2) : layout->type, layout});
+      Component& component = chain.emplace_back(
+          Component{&source_, name, layout == nullptr ? tag.substr(1, tag.size() - 2) : layout->type, layout});
       const std::string described = fmt::format("{} {}", printable(component.type), quote(name));
       where_ = "in " + described;
-      if (cursor_.peek() == "<InputDim>") throw FormatError("this is a prototype, of which nnet-initialize makes a model");
+      if (cursor_.peek() == "<InputDim>") {
+        throw FormatError("this is a prototype, of which nnet-initialize makes a model");
+      }
       component.output_width = cursor_.integer();
       component.input_width = cursor_.integer();
       if (std::min(component.input_width, component.output_width) <= 0) throw FormatError("its sizes must be positive");
@@ -93,11 +95,13 @@ class Reader {
 
   ValueId add(Component& component, ValueId input) {
     if (width_of(graph_, input) != component.input_width) {
-      throw FormatError(fmt::format("{} {} does not fit: it takes {}, but gets {}", printable(component.type), quote(component.name),
-                                    counted(component.input_width, "column"), width_of(graph_, input)));
+      throw FormatError(fmt::format("{} {} does not fit: it takes {}, but gets {}", printable(component.type),
+                                    quote(component.name), counted(component.input_width, "column"),
+                                    width_of(graph_, input)));
     }
     if (component.type != kParallel) {
-      const ValueId result = add_frames(graph_, component.name, component.output_width, source_.add({nullptr, &component}));
+      const ValueId result =
+          add_frames(graph_, component.name, component.output_width, source_.add({nullptr, &component}));
       add_component(graph_, source_, component, input, result);
       return result;
     }
@@ -107,7 +111,8 @@ class Reader {
       ends.push_back(add_frames(graph_, graph_.interner.text(name), branch.parts[0].input_width));
     }
     const Datum sizes = source_.arena.list_of(ends, [&](ValueId end) { return Datum::of_int(width_of(graph_, end)); });
-    add_op(graph_, "Split", {&input, 1}, {ends[0], static_cast<uint32_t>(ends.size())}, std::array{Attribute{"sizes", sizes}});
+    add_op(graph_, "Split", {&input, 1}, {ends[0], static_cast<uint32_t>(ends.size())},
+           std::array{Attribute{"sizes", sizes}});
     for (size_t i = 0; i < ends.size(); ++i) {
       for (Component& inner : component.parts[i].parts) ends[i] = add(inner, ends[i]);
     }
@@ -124,12 +129,14 @@ class Reader {
 
 class Writer {
  public:
-  Writer(const Graph& graph, const Source& source, Encoder& encoder) : graph_(graph), source_(source), encoder_(encoder) {}
+  Writer(const Graph& graph, const Source& source, Encoder& encoder)
+      : graph_(graph), source_(source), encoder_(encoder) {}
 
   void write() {
     const Scope& scope = graph_[kMain];
     if (scope.inputs.size() != 1 || scope.outputs.size() != 1) {
-      throw FormatError(fmt::format("nnet1 has one input and one output, not {} and {}", scope.inputs.size(), scope.outputs.size()));
+      throw FormatError(
+          fmt::format("nnet1 has one input and one output, not {} and {}", scope.inputs.size(), scope.outputs.size()));
     }
     const Chain chain = chain_to(graph_.boundary_value(scope.outputs[0]), 0);
     const bool keeps_tags = source_.form == Form::Nnet1;
@@ -193,6 +200,7 @@ class Writer {
   }
 
   void write_copy(ValueId from, int64_t first, int64_t count) {
+    if (count > limits::kListElements) throw FormatError(fmt::format("a Copy of {} columns would be too large", count));
     begin("Copy", count, width_of(graph_, from));
     Arena arena;
     encoder_.item(Item::Integers, arena.list_of(std::views::iota(first + 1, first + 1 + count), Datum::of_int));
@@ -226,7 +234,9 @@ class Writer {
     // A cut may leave one branch, which takes its columns.
     if (graph_.op_name(node) == "Split") {
       int64_t first = 0;
-      for (size_t i = 0; graph_[node].results[i] != step.result; ++i) first += width_of(graph_, graph_[node].results[i]);
+      for (size_t i = 0; graph_[node].results[i] != step.result; ++i) {
+        first += width_of(graph_, graph_[node].results[i]);
+      }
       return write_copy(graph_.operand(node, 0), first, width_of(graph_, step.result));
     }
     const Layer layer = layer_of(graph_, source_, node);

@@ -109,12 +109,16 @@ class Reader {
     const bool is_input = line.keyword == "input-node";
     const bool is_output = line.keyword == "output-node";
     const bool is_component = line.keyword == "component" && source_.form == Form::Config;
-    if (!is_input && !is_output && !is_component && line.keyword != "component-node" && line.keyword != "dim-range-node") {
-      throw FormatError(fmt::format("a line starts with {}input-node, component-node, dim-range-node or output-node, not {}",
-                                    source_.form == Form::Config ? "component, " : "", quote(line.keyword)));
+    if (!is_input && !is_output && !is_component && line.keyword != "component-node" &&
+        line.keyword != "dim-range-node") {
+      throw FormatError(
+          fmt::format("a line starts with {}input-node, component-node, dim-range-node or output-node, not {}",
+                      source_.form == Form::Config ? "component, " : "", quote(line.keyword)));
     }
     const std::string_view name = line.get("name");
-    if (!is_legal_name(name)) throw FormatError("a name has letters, digits, `_`, `-` and `.`, and starts with a letter");
+    if (!is_legal_name(name)) {
+      throw FormatError("a name has letters, digits, `_`, `-` and `.`, and starts with a letter");
+    }
     if (is_component) return read_config_component(line, source_, add_named_component(name, origin));
     const ValueId value =
         is_output ? ValueId::None : add_frames(graph_, name, is_input ? line.integer("dim", 1) : kAnyExtent, origin);
@@ -124,8 +128,8 @@ class Reader {
 
   void add_node(const Line& line, Origin origin) {
     if (line.keyword == "dim-range-node") {
-      const std::array<Attribute, 2> range = {
-          {{"dim_offset", Datum::of_int(line.integer("dim-offset", 0))}, {"dim", Datum::of_int(line.integer("dim", 1))}}};
+      const std::array<Attribute, 2> range = {{{"dim_offset", Datum::of_int(line.integer("dim-offset", 0))},
+                                               {"dim", Datum::of_int(line.integer("dim", 1))}}};
       add_op(graph_, "DimRange", std::array{value_named(line.get("input-node"))}, {values_[line.get("name")], 1}, range,
              origin);
     }
@@ -147,8 +151,12 @@ class Reader {
 
   ValueId value_named(std::string_view name) const {
     const auto found = values_.find(name);
-    if (found == values_.end()) throw FormatError(fmt::format("no node is named {}{}", quote(name), hint_for(name, values_)));
-    if (found->second == ValueId::None) throw FormatError(fmt::format("{} is an output, which nothing can read", quote(name)));
+    if (found == values_.end()) {
+      throw FormatError(fmt::format("no node is named {}{}", quote(name), hint_for(name, values_)));
+    }
+    if (found->second == ValueId::None) {
+      throw FormatError(fmt::format("{} is an output, which nothing can read", quote(name)));
+    }
     return found->second;
   }
 
@@ -158,7 +166,7 @@ class Reader {
     return add_descriptor(parse_descriptor(line.get("input")));
   }
 
-  ValueId add_number(const Term& term, bool is_real) {
+  ValueId add_number(const Term& term, bool is_real, std::string_view name) {
     const std::optional<float> real = real_in(term.word);
     const std::optional<int32_t> integer = integer_in(term.word);
     if (!term.arguments.empty() || (is_real ? !real : !integer)) {
@@ -166,7 +174,7 @@ class Reader {
     }
     const Tensor number = is_real ? tensor_of(DType::F32, {}, std::vector<double>{*real})
                                   : tensor_of(DType::I32, {}, std::vector<int64_t>{*integer});
-    const ValueId value = graph_.add_value(kMain, graph_.interner.type(Type::of(number)));
+    const ValueId value = graph_.add_value(kMain, graph_.interner.type(Type::of(number)), graph_.interner.text(name));
     graph_.set_constant(value, number);
     return value;
   }
@@ -191,7 +199,9 @@ class Reader {
       if (kind == 't') {
         attributes.push_back({"index", Datum::of(argument.word)});
       } else {
-        operands.push_back(kind == 'd' || kind == '+' ? add_descriptor(argument) : add_number(argument, kind == 'f'));
+        operands.push_back(kind == 'd' || kind == '+'
+                               ? add_descriptor(argument)
+                               : add_number(argument, kind == 'f', fmt::format("{}/n{}", name, i)));
       }
     }
     const ValueId value = add_frames(graph_, graph_.interner.text(name), kAnyExtent);
@@ -252,7 +262,9 @@ void read_nnet3(Cursor& cursor, Source& source, Graph& graph) {
   cursor.skip_blanks();
   const size_t first = head.rfind('\n', start.size() - cursor.rest.size());
   const size_t last = head.find('\n', head.find_last_not_of(kBlanks));
-  if (first == std::string_view::npos || last == std::string_view::npos) throw FormatError("its nodes need lines of their own");
+  if (first == std::string_view::npos || last == std::string_view::npos) {
+    throw FormatError("its nodes need lines of their own");
+  }
   source.opening = head.substr(0, std::min(first, last) + 1);
   source.gap = head.substr(last + 1);
   cursor.rest = start.substr(head.size());
@@ -267,7 +279,9 @@ void read_nnet3(Cursor& cursor, Source& source, Graph& graph) {
   }
   reader.build();
   for (const NodeId output : source.acoustic ? graph[kMain].outputs : std::vector<NodeId>()) {
-    if (graph.node_name(output) == kMainOutput) source.acoustic->output_width = width_of(graph, graph.boundary_value(output));
+    if (graph.node_name(output) == kMainOutput) {
+      source.acoustic->output_width = width_of(graph, graph.boundary_value(output));
+    }
   }
 }
 

@@ -30,7 +30,7 @@ class Namespace {
     std::string stem(wish);
     std::ranges::replace(stem, '/', '.');
     std::ranges::replace_if(stem, [](char c) { return !absl::ascii_isalnum(c) && c != '.' && c != '-'; }, '_');
-    if (!is_legal_name(stem)) stem.insert(0, "_");
+    if (!is_legal_name(stem)) stem.insert(stem.begin(), '_');
     std::string name = stem;
     while (!take(name, with_input)) name = fmt::format("{}_{}", stem, ++last_suffix_[stem]);
     return name;
@@ -63,13 +63,20 @@ class Writer {
         components_(graph.node_ids().size()) {
     for (const NodeId node : graph.nodes(kMain)) {
       const std::string_view op = graph.op_name(node);
-      if (graph[node].role == Role::Compute && op != "Identity" && descriptor_arguments(op).empty()) nodes_.push_back(node);
+      if (graph[node].role == Role::Keep && graph[node].origin != kNoOrigin) {
+        old_outputs_.insert(source.entries[graph[node].origin].line->get("name"));
+      }
+      if (graph[node].role == Role::Compute && op != "Identity" && descriptor_arguments(op).empty()) {
+        nodes_.push_back(node);
+      }
     }
     for (Origin origin = 0; origin < source.entries.size(); ++origin) {
       const Entry& entry = source.entries[origin];
       const bool is_node = entry.line != nullptr && entry.line->keyword != "component";
       if (!is_node && entry.component != nullptr && entry.weight == nullptr) places_[entry.component] = origin;
-      if (entry.line != nullptr && entry.line->keyword.empty()) lines_.push_back({origin, std::string(entry.line->text)});
+      if (entry.line != nullptr && entry.line->keyword.empty()) {
+        lines_.push_back({origin, std::string(entry.line->text)});
+      }
       if (is_node && entry.line->keyword == "output-node") old_outputs_.insert(entry.line->get("name"));
     }
   }
@@ -119,7 +126,7 @@ class Writer {
   // The engine calls a value that has lost its name `NAME/op`. Another name that is not legal is a user's.
   std::string_view second_choice(NodeId node) const {
     const Line* line = source_.entry(origin_of(node)).line;
-    if (line == nullptr || (graph_[node].origin == kNoOrigin && graph_.has_own_name(node))) return graph_.node_name(node);
+    if (line == nullptr || graph_.has_own_name(node)) return graph_.node_name(node);
     const Value& value = graph_[graph_[node].results.first];
     const std::string_view stem = value.name.substr(0, value.name.find('/'));
     const bool has_lost_it = value.boundary_uses > 0 || stem == line->get("name") || old_outputs_.contains(stem);
@@ -179,8 +186,9 @@ class Writer {
     absl::flat_hash_map<std::tuple<OpId, AttributesId, int64_t, std::vector<ValueId>>, std::string> made;
     for (auto& [node, layer] : changed) {
       std::string alone;
-      std::string& name =
-          layer.weights.empty() ? alone : made[{graph_[node].op, graph_[node].attributes, layer.input_width, layer.weights}];
+      std::string& name = layer.weights.empty()
+                              ? alone
+                              : made[{graph_[node].op, graph_[node].attributes, layer.input_width, layer.weights}];
       const Component* replaced = source_.entry(origin_of(node)).component;
       const bool is_heir = replaced != nullptr && !kept.contains(replaced);
       if (name.empty()) name = add_layer(std::move(layer), is_heir ? replaced->name : names_[node], node_places_[node]);
@@ -205,7 +213,8 @@ class Writer {
                                            add_layer(no_op, name, place), descriptors_.text_of_held(value))});
     }
     const Line* old = source_.entry(origin).line;
-    lines_.push_back({place, with_options(old != nullptr && old->keyword == keyword ? *old : parse_line(keyword), options)});
+    lines_.push_back(
+        {place, with_options(old != nullptr && old->keyword == keyword ? *old : parse_line(keyword), options)});
   }
 
   void add_line(NodeId node) {
@@ -235,7 +244,8 @@ class Writer {
       const NodeId node = boundary[i];
       const ValueId value = graph_.boundary_value(node);
       if (graph_[node].role == Role::Output) {
-        add_line(graph_[node].origin, places[i], "output-node", {{"name", names_[node]}, {"input", descriptors_.text(value)}});
+        add_line(graph_[node].origin, places[i], "output-node",
+                 {{"name", names_[node]}, {"input", descriptors_.text(value)}});
         continue;
       }
       const int64_t width = known_width(width_of(graph_, value), describe(graph_, node));
@@ -279,7 +289,7 @@ class Writer {
   std::vector<NodeId> nodes_;  // those that get a line, but for the boundary
   Namespace node_names_;
   Namespace component_names_;
-  absl::flat_hash_set<std::string_view> old_outputs_;
+  absl::flat_hash_set<std::string_view> old_outputs_;  // and what was held: the engine hands these names on
   IdVector<NodeId, std::string> names_;
   IdVector<NodeId, std::string> components_;
   IdVector<NodeId, Origin> node_places_;

@@ -301,7 +301,9 @@ void Encoder::item(Item item, const Datum& datum) {
       return;
     case Item::Integers:
       if (datum.is(Kind::Tensor)) {
-        for (const int64_t number : elements<int64_t>(*datum.tensor)) numbers.push_back(narrowed(Datum::of_int(number)));
+        for (const int64_t number : elements<int64_t>(*datum.tensor)) {
+          numbers.push_back(narrowed(Datum::of_int(number)));
+        }
       } else {
         std::ranges::transform(items_of(datum), std::back_inserter(numbers), narrowed);
       }

@@ -6,6 +6,16 @@
 #include "engine/rewrite/driver.h"
 
 namespace rw {
+namespace {
+
+// As where an output has another name than the node that makes it. In an open graph, values are named after nodes.
+bool names_only_its_node(const Graph& graph, ValueId value, std::string_view name) {
+  const NodeId node = graph[value].producer;
+  return !graph.is_open && node != NodeId::None && graph[value].name != name && graph.has_own_name(node) &&
+         graph.node_name(node) == name && graph.aliases.contains(name);
+}
+
+}  // namespace
 
 void expose(Driver& driver, Arguments arguments) {
   Graph& graph = driver.evaluator().graph;
@@ -23,15 +33,24 @@ void expose(Driver& driver, Arguments arguments) {
 // Consecutive renamings happen at once, so that two names can swap.
 void rename(Driver& driver, Arguments arguments) {
   Evaluator& evaluator = driver.evaluator();
-  const Graph& graph = evaluator.graph;
+  Graph& graph = evaluator.graph;
   std::map<ValueId, std::string_view> names;
+  std::map<ValueId, std::string_view> node_names;
   for (size_t i = 0; i < arguments.size(); i += 2) {
     const std::string_view name = as_text(arguments[i + 1]);
     if (name.empty()) throw Misuse("a name cannot be empty");
-    if (!names.try_emplace(evaluator.names.require_one(as_text(arguments[i]), {}), evaluator.graph.interner.text(name))
+    const ValueId value = evaluator.names.require_one(as_text(arguments[i]), {});
+    if (!(names_only_its_node(graph, value, arguments[i].text()) ? node_names : names)
+             .try_emplace(value, graph.interner.text(name))
              .second) {
       throw Misuse(fmt::format("{} is renamed twice", quote(arguments[i].text())));
     }
+  }
+  for (const auto& [value, name] : node_names) {
+    graph.set_node_name(graph[value].producer, name);
+    graph.aliases.emplace(name, value);
+    graph.rename(value, graph[value].name);  // so the graph counts as changed
+    driver.count_change();
   }
   for (const auto& [value, name] : names) {
     if (graph[value].name != name) driver.count_change();

@@ -75,7 +75,9 @@ class Cut {
       evaluator_.names.name_later(holder, name);
     }
     const NodeId producer = graph_[value].producer;
-    if (producer != NodeId::None && !is_input(graph_, value)) graph_.set_node_name(producer, graph_.node_name(producer));
+    if (producer != NodeId::None && !is_input(graph_, value)) {
+      graph_.set_node_name(producer, graph_.node_name(producer));
+    }
     graph_.aliases.emplace(graph_[value].name, value);
     evaluator_.names.rename(value, name);
   }

@@ -2,8 +2,9 @@
 //
 // A replacement is anchored right after the node that it replaces. A depth-first search from it goes back through
 // the graph as it will be, but only over nodes that lie after the anchor, and as a rule there are none. What it
-// finishes moves to the anchor in that order; what it meets while still inside it is a cycle. In a graph that has loops,
-// the search is then tried once more, and stops at each op that `delays`, whose operands may come later than it does.
+// finishes moves to the anchor in that order; what it meets while still inside it is a cycle. In a graph that has
+// loops, the search is then tried once more, and stops at each op that `delays`, whose operands may come later than it
+// does.
 #include "engine/rewrite/rewriter.h"
 #include "engine/text/notation.h"
 

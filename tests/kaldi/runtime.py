@@ -120,22 +120,38 @@ def refusal(*arguments):
 
 TDNN = config(
     4,
-    ("tdnn1.affine", "NaturalGradientAffineComponent input-dim=12 output-dim=6 max-change=0.75", "Append(Offset(input, -1), input, Offset(input, 1))"),
+    (
+        "tdnn1.affine",
+        "NaturalGradientAffineComponent input-dim=12 output-dim=6 max-change=0.75",
+        "Append(Offset(input, -1), input, Offset(input, 1))",
+    ),
     ("tdnn1.relu", "RectifiedLinearComponent dim=6 self-repair-scale=1e-05"),
     ("tdnn1.batchnorm", "BatchNormComponent dim=6 target-rms=0.5"),
     ("tdnn1.dropout", "GeneralDropoutComponent dim=6 continuous=true"),
-    ("tdnn2.affine", "AffineComponent input-dim=12 output-dim=3 learning-rate=0.125", "Append(Offset(tdnn1.dropout, -2), tdnn1.dropout)"),
+    (
+        "tdnn2.affine",
+        "AffineComponent input-dim=12 output-dim=3 learning-rate=0.125",
+        "Append(Offset(tdnn1.dropout, -2), tdnn1.dropout)",
+    ),
     ("tdnn2.relu", "RectifiedLinearComponent dim=3"),
     ("tdnn2.noop", "NoOpComponent dim=3"),
     ("output.affine", "NaturalGradientAffineComponent input-dim=3 output-dim=2"),
     ("output.log-softmax", "LogSoftmaxComponent dim=2"),
-)  # fmt: skip
+)
 
 LSTM = config(
     4,
-    ("lstm.W_all", "NaturalGradientAffineComponent input-dim=6 output-dim=12", "Append(input, IfDefined(Offset(lstm.r_trunc, -1)))"),
+    (
+        "lstm.W_all",
+        "NaturalGradientAffineComponent input-dim=6 output-dim=12",
+        "Append(input, IfDefined(Offset(lstm.r_trunc, -1)))",
+    ),
     ("lstm.mask", "DropoutMaskComponent output-dim=3 dropout-proportion=0.25", "lstm.mask"),
-    ("lstm.nonlin", "LstmNonlinearityComponent cell-dim=3 use-dropout=true", "Append(lstm.W_all, IfDefined(Offset(lstm.c_trunc, -1)), lstm.mask)"),
+    (
+        "lstm.nonlin",
+        "LstmNonlinearityComponent cell-dim=3 use-dropout=true",
+        "Append(lstm.W_all, IfDefined(Offset(lstm.c_trunc, -1)), lstm.mask)",
+    ),
     "dim-range-node name=lstm.c input-node=lstm.nonlin dim-offset=0 dim=3",
     "dim-range-node name=lstm.m input-node=lstm.nonlin dim-offset=3 dim=3",
     ("lstm.rp", "NaturalGradientAffineComponent input-dim=3 output-dim=4", "lstm.m"),
@@ -145,4 +161,4 @@ LSTM = config(
     "dim-range-node name=lstm.r_trunc input-node=lstm.cr_trunc dim-offset=3 dim=2",
     ("lstm.batchnorm", "BatchNormComponent dim=4", "lstm.rp"),
     ("final", "AffineComponent input-dim=4 output-dim=2"),
-)  # fmt: skip
+)

@@ -7,7 +7,21 @@ import pytest
 
 from tests.command import CORPUS, run
 from tests.kaldi.runtime import (
-    LSTM, TDNN, acoustic_model, assert_same, compute, config, each_encoding, edited, features, info, kaldi, needs_kaldi, nnet3, refusal, written,
+    LSTM,
+    TDNN,
+    acoustic_model,
+    assert_same,
+    compute,
+    config,
+    each_encoding,
+    edited,
+    features,
+    info,
+    kaldi,
+    needs_kaldi,
+    nnet3,
+    refusal,
+    written,
 )
 
 pytestmark = needs_kaldi
@@ -80,7 +94,7 @@ def as_text(model):
 
 
 def words(model):
-    return [float(word) if re.fullmatch(r"-?\d+\.\d+", word) else word for word in as_text(model).partition("\n\n")[2].split()]
+    return as_text(model).partition("\n\n")[2].split()
 
 
 def widths_by_kaldi(model):
@@ -106,7 +120,8 @@ def test_each_component_is_written_in_the_other_encoding(binary, tmp_path):
     second = nnet3(tmp_path, EVERY, not binary)
     joined = written("join", first, second, like=first)
     assert joined.read_bytes().startswith(b"\0B") == binary
-    assert words(joined) == pytest.approx(words(second), rel=1e-5)
+    for actual, expected in zip(words(joined), words(second), strict=True):
+        assert actual == expected or float(actual) == pytest.approx(float(expected), rel=1e-5)
 
 
 @each_encoding
@@ -129,7 +144,10 @@ def test_each_component_can_be_made(binary, tmp_path):
 
 def test_each_component_of_a_config_can_be_made_again(tmp_path):
     model = nnet3(tmp_path, EVERY)
-    rule = "rule anew [once]: $f(x, *ws, **attrs) => NoOpComponent($f(x, *ws, **attrs)) where not $f.descriptor and $f != Identity"
+    rule = (
+        "rule anew [once]: $f(x, *ws, **attrs) => NoOpComponent($f(x, *ws, **attrs)) "
+        "where not $f.descriptor and $f != Identity"
+    )
     after = nnet3(tmp_path, edited(tmp_path / "model.config", rule).read_text(), name="after")
     assert widths_by_kaldi(model).items() <= widths_by_kaldi(after).items()
 
@@ -199,6 +217,12 @@ def test_what_came_unused_stays_until_it_is_pruned(binary, tmp_path):
     assert as_text(edited(model, TO_TANH)) == as_text(model).replace("RectifiedLinear", "Tanh")
     for statement in "run prune", 'run cut(outputs=["used"])':
         assert re.findall(r"<ComponentName> (\S+)", as_text(edited(model, statement))) == ["used"]
+
+
+def test_a_node_keeps_its_name_when_an_unused_reader_goes(tmp_path):
+    text = config(2, ("a", "TanhComponent dim=2"), ("spare", "NoOpComponent dim=2"), ("b", "TanhComponent dim=2", "a"))
+    (tmp_path / "a.config").write_text(text)
+    assert edited(tmp_path / "a.config", "NoOpComponent(x) => x").read_text() == re.sub(r".*spare.*\n", "", text)
 
 
 @each_encoding

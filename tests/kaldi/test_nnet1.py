@@ -3,7 +3,18 @@
 import pytest
 
 from tests.kaldi.runtime import (
-    assert_close, assert_same, compute, each_encoding, edited, features, info, kaldi, needs_kaldi, nnet1, refusal, written,
+    assert_close,
+    assert_same,
+    compute,
+    each_encoding,
+    edited,
+    features,
+    info,
+    kaldi,
+    needs_kaldi,
+    nnet1,
+    refusal,
+    written,
 )
 
 pytestmark = needs_kaldi
@@ -36,7 +47,9 @@ EVERY = [
 
 def parallel(folder, binary, kind="Sigmoid", name="model"):
     """Its second branch nests another."""
-    nnet1(folder, ("AffineTransform", 2, 3, "<ParamStddev> 1"), ("Rescale", 3, 3, "<InitParam> 2"), (kind, 3, 3), name="a")
+    nnet1(
+        folder, ("AffineTransform", 2, 3, "<ParamStddev> 1"), ("Rescale", 3, 3, "<InitParam> 2"), (kind, 3, 3), name="a"
+    )
     nnet1(folder, (kind, 1, 1), name="b")
     nnet1(folder, ("ParallelComponent", 3, 4, "<NestedNnetFilename> b.nnet a.nnet"), name="c")
     return nnet1(

@@ -1,13 +1,28 @@
 """Rules and surgery on nnet3, judged by nnet3-compute."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from tests.command import run
 from tests.kaldi.runtime import (
-    LSTM, TDNN, assert_close, assert_same, compute, config, each_encoding, edited, features, info, kaldi, needs_kaldi, nnet3, refusal, written,
+    LSTM,
+    TDNN,
+    assert_close,
+    assert_same,
+    compute,
+    config,
+    each_encoding,
+    edited,
+    features,
+    info,
+    kaldi,
+    needs_kaldi,
+    nnet3,
+    refusal,
+    written,
 )
 
 pytestmark = needs_kaldi
@@ -28,8 +43,18 @@ RNN = config(
     [
         (TDNN, "RectifiedLinearComponent(x) => TanhComponent(x)", "RectifiedLinear", "Tanh"),
         (TDNN, "Offset(x, -1) => Offset(x, -3)", "input, -1", "input, -3"),
-        (TDNN, "rule r [once]: Append(a, b) => Append(b, a)", "Offset(tdnn1.dropout, -2), tdnn1.dropout", "tdnn1.dropout, Offset(tdnn1.dropout, -2)"),
-        (TDNN, "NoOpComponent(x) => Sum(Scale(0.5, x), Const(1, 3))", "input=tdnn2.relu", "input=Sum(Scale(0.5, tdnn2.relu), Const(1, 3))"),
+        (
+            TDNN,
+            "rule r [once]: Append(a, b) => Append(b, a)",
+            "Offset(tdnn1.dropout, -2), tdnn1.dropout",
+            "tdnn1.dropout, Offset(tdnn1.dropout, -2)",
+        ),
+        (
+            TDNN,
+            "NoOpComponent(x) => Sum(Scale(0.5, x), Const(1, 3))",
+            "input=tdnn2.relu",
+            "input=Sum(Scale(0.5, tdnn2.relu), Const(1, 3))",
+        ),
         (TDNN, "Offset(x, 1) => Round(x, 3)", "Offset(input, 1)", "Round(input, 3)"),
         (LSTM, "Offset(x, -1) => Offset(x, -2)", "-1)", "-2)"),
         (LSTM, "rule r [once]: IfDefined(x) => Scale(0.5, IfDefined(x))", "scale=0.85", "scale=0.425"),
@@ -37,7 +62,7 @@ RNN = config(
         (RNN, "Offset(NoOpComponent(x), t) => SigmoidComponent(Offset(x, t))", "NoOp", "Sigmoid"),
     ],
     ids=lambda value: value[:40] if "=>" in value else "",
-)  # fmt: skip
+)
 def test_a_rule_gives_what_the_edited_config_does(binary, text, rule, old, new, tmp_path):
     after = edited(nnet3(tmp_path, text, binary), rule)
     assert_same(nnet3(tmp_path, text.replace(old, new), binary, "expected"), after)
@@ -108,7 +133,7 @@ def test_descriptors_that_come_to_be_nested(inner, outer, is_held, tmp_path):
 
 def test_shared_descriptors_do_not_explode(tmp_path):
     names = ["input", *(f"n{i}" for i in range(60))]
-    layers = [(new, "NoOpComponent dim=1", f"Sum({old}, Offset({old}, 1))") for old, new in zip(names, names[1:], strict=False)]
+    layers = [(new, "NoOpComponent dim=1", f"Sum({old}, Offset({old}, 1))") for old, new in pairwise(names)]
     (tmp_path / "doubling.config").write_text(config(1, *layers))
     assert edited(tmp_path / "doubling.config", NO_OP).stat().st_size < 200_000
 
@@ -133,7 +158,10 @@ def test_a_cycle_that_nothing_needs_goes(binary, tmp_path):
 
 
 def test_equal_nodes_in_a_cycle_merge(tmp_path):
-    text = RNN.replace("Append(input, IfDefined(Offset(n, -1)))", "Append(Sum(input, IfDefined(Offset(n, -1))), IfDefined(Offset(m, -1)))")
+    text = RNN.replace(
+        "Append(input, IfDefined(Offset(n, -1)))",
+        "Append(Sum(input, IfDefined(Offset(n, -1))), IfDefined(Offset(m, -1)))",
+    )
     model = nnet3(tmp_path, text + "component-node name=m component=n input=h\n", binary=True)
     after = edited(model, "run cse", "run cse")
     assert info(after)["ops"]["NoOpComponent"] == 1
@@ -192,6 +220,8 @@ def test_expose_rename_and_reorder(tmp_path):
     swapped = written("rename", exposed, "output=scores", "tdnn2.relu=output", "tdnn1.relu=a b", like=model)
     assert_same(with_output(model, "tdnn2.relu"), swapped)
     assert "component-node name=a_b " in swapped.read_text()
+    last = written("rename", model, "output.log-softmax=last", like=model)
+    assert "output-node name=output input=last " in last.read_text()
     assert "same: 2 outputs" in run("verify", exposed, ordered).stdout
 
 

@@ -36,13 +36,17 @@ TDNNF = config(
 )
 CNN = config(
     4,
-    ("conv", "TimeHeightConvolutionComponent num-filters-in=1 num-filters-out=3 height-in=4 height-out=4 height-offsets=-1,0,1 time-offsets=-1,0,1"),
+    (
+        "conv",
+        "TimeHeightConvolutionComponent num-filters-in=1 num-filters-out=3 height-in=4 height-out=4 "
+        "height-offsets=-1,0,1 time-offsets=-1,0,1",
+    ),
     ("relu", "RectifiedLinearComponent dim=12 block-dim=3"),
     ("batchnorm", "BatchNormComponent dim=12 block-dim=3 epsilon=0.25"),
     ("scale", "ScaleAndOffsetComponent dim=12 block-dim=3"),
     ("dropout", "DropoutComponent dim=12 dropout-proportion=0.3"),
     ("affine", "TdnnComponent input-dim=12 output-dim=2 time-offsets=-3,0,3 use-bias=false"),
-)  # fmt: skip
+)
 XVECTOR = config(
     4,
     ("relu", "RectifiedLinearComponent dim=4"),
