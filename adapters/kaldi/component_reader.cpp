@@ -14,12 +14,6 @@ constexpr std::string_view kEndOfComponent = "<!EndOfComponent>";
 
 Weight sealed_contents() { return {Type{DType::Variant}}; }
 
-void require_shallow(size_t depth) {
-  if (depth > limits::kGraphNesting) {
-    throw FormatError(fmt::format("components may only be nested {} deep", limits::kGraphNesting));
-  }
-}
-
 void set_attribute(Component& component, std::string_view name, Datum value) {
   std::erase_if(component.attributes, [&](const Attribute& earlier) { return earlier.name == name; });
   component.attributes.push_back({name, value});
@@ -101,20 +95,19 @@ int64_t stated_output_width(std::string_view fields, bool is_binary) {
 
 // False if more follows than the layout knows.
 bool read_nnet1_fields(Cursor& cursor, Source& source, Component& component) {
-  const Layout& layout = *component.layout;
-  for (const Field& field : layout.fields) {
-    if (!field.tag.empty()) continue;
-    while (const Field* tagged = cursor.peek().starts_with('<') ? layout.tagged(cursor.peek()) : nullptr) {
+  const auto read_tagged = [&] {
+    while (const Field* field = cursor.peek().starts_with('<') ? component.layout->tagged(cursor.peek()) : nullptr) {
       cursor.token();
-      read_field(cursor, source, component, *tagged);
+      read_field(cursor, source, component, *field);
     }
+  };
+  for (const Field& field : component.layout->fields) {
+    if (!field.tag.empty()) continue;
+    read_tagged();
     if (cursor.rest.starts_with('<') || cursor.rest.starts_with("CM")) return false;
     read_field(cursor, source, component, field);
   }
-  while (const Field* tagged = cursor.peek().starts_with('<') ? layout.tagged(cursor.peek()) : nullptr) {
-    cursor.token();
-    read_field(cursor, source, component, *tagged);
-  }
+  read_tagged();
   return true;
 }
 
@@ -170,6 +163,12 @@ Weight untrained_weight(const Component& component, const Field& field) {
 }
 
 }  // namespace
+
+void require_shallow(size_t depth) {
+  if (depth > limits::kGraphNesting) {
+    throw FormatError(fmt::format("components may only be nested {} deep", limits::kGraphNesting));
+  }
+}
 
 void read_nnet3_component(Cursor& cursor, Source& source, Component& component, size_t depth) {
   require_shallow(depth);

@@ -16,12 +16,6 @@ namespace {
 
 constexpr std::string_view kParallel = "ParallelComponent";
 
-void require_shallow(size_t depth) {
-  if (depth > limits::kGraphNesting) {
-    throw FormatError(fmt::format("networks may only be nested {} deep", limits::kGraphNesting));
-  }
-}
-
 // Values are named by the numbers that nnet-info shows: `component2.1.3` is the third component of the first network
 // that is nested in the second.
 class Reader {

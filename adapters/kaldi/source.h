@@ -92,6 +92,7 @@ inline int64_t width_of(const Graph& graph, ValueId value) {
 void read_nnet3_component(Cursor& cursor, Source& source, Component& component, size_t depth = 0);
 void read_nnet1_data(Cursor& cursor, Source& source, Component& component);
 void read_config_component(const Line& line, Source& source, Component& component, size_t depth = 0);
+void require_shallow(size_t depth);
 
 // building.cpp
 ValueId add_frames(Graph& graph, std::string_view name, int64_t width, Origin origin = kNoOrigin);
