@@ -5,6 +5,7 @@
 
 #include "adapters/darknet/darknet.h"
 #include "adapters/described/json.h"
+#include "adapters/kaldi/kaldi.h"
 #include "adapters/onnx/onnx.h"
 #include "adapters/tf/tf.h"
 #include "adapters/tflite/tflite.h"
@@ -36,7 +37,7 @@ constexpr auto kFormats = std::to_array<Format>({
 
     {"darknet", "Darknet", ".cfg ", darknet::adapter, ".weights"},
 
-    {"kaldi", "Kaldi", ".raw .mdl .nnet ", nullptr},
+    {"kaldi", "Kaldi", ".raw .mdl .nnet .config ", kaldi::adapter},
 });
 
 const Format* format_named_by(const std::filesystem::path& path) {

@@ -13,6 +13,7 @@ from .protocol import UsageError
 FORMATS = [
     (rb"....TFL3", "tflite_model", "ai-edge-litert"),
     (rb"(\xef\xbb\xbf)?(\s|[#;][^\r\n]*[\r\n])*\[\s*net(work)?\s*\]", "darknet_model", "'opencv-python-headless<5'"),
+    (rb"(\0B|\xef\xbb\xbf)?(\s|#[^\n]*\n)*(<\w+>\s|(component|[a-z-]+-node)\s)", "kaldi_model", "numpy"),
     (tf_location.START, "tf_model", "tensorflow-cpu"),
     (rb"[\x08\x12\x1a\x22\x28\x32\x3a\x42\x72]", "onnx_model", "onnxruntime onnx"),
 ]
