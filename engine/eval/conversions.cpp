@@ -149,6 +149,7 @@ Tensor as_tensor(Evaluator& evaluator, Datum datum) {
 }
 
 int64_t as_int(Evaluator& evaluator, Datum datum) {
+  if (datum.is(Kind::Int)) return datum.integer;
   datum = as_scalar(evaluator, datum);
   if (datum.is(Kind::Tensor) && datum.tensor->size() == 1) datum = flattened(evaluator, *datum.tensor).items[0];
   if (datum.is(Kind::Int) || datum.is(Kind::Bool)) return datum.integer;

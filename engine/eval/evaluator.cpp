@@ -19,8 +19,8 @@ void Evaluator::reset(Slot frame_size) {
   if (!tensors_.empty()) tensors_.clear();
   forget_known_values();
   scratch_.clear();
-  slots.clear();
   slots.resize(frame_size);
+  std::ranges::fill(slots, Datum());
   frame = 0;
 }
 

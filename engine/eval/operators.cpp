@@ -78,6 +78,7 @@ Datum equal_lists(Evaluator& evaluator, const Datum& list, const Datum& other, a
     Datum b = other.is(Kind::List) ? other.items[i] : other;
     a.axis_rank = std::max(a.axis_rank, list.axis_rank);
     b.axis_rank = std::max(b.axis_rank, other.axis_rank);
+    if (a.is(Kind::Int) && b.is(Kind::Int) && a.integer == b.integer) continue;
     if (all.add(compare(evaluator, a, b))) break;
   }
   return all.result();

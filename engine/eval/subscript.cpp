@@ -17,7 +17,7 @@ Stride stride_of(Evaluator& evaluator, const Datum& slice, int64_t length) {
 }
 
 Datum item_at(Evaluator& evaluator, const Datum& list, Datum index) {
-  index = as_scalar(evaluator, index);
+  if (!index.is(Kind::Int)) index = as_scalar(evaluator, index);
   if (index.is_unknown()) return index;
   if (is_slice(index)) {
     const Stride stride = stride_of(evaluator, index, list.size);
@@ -32,7 +32,7 @@ Datum item_at(Evaluator& evaluator, const Datum& list, Datum index) {
     const auto fault = std::ranges::find_if(items.list(), &Datum::is_fault);
     return fault == items.list().end() ? items : *fault;
   }
-  const int64_t position = as_int(evaluator, index);
+  const int64_t position = index.is(Kind::Int) ? index.integer : as_int(evaluator, index);
   const int64_t length = list.size;
   if (position < -length || position >= length) {
     return Datum::fault(evaluator.text("index {} is out of range for a length of {}", position, length));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <memory_resource>
 #include <span>
 #include <string_view>
@@ -168,25 +169,24 @@ class Arena {
 
   template <typename Item>
   std::span<Item> array(size_t count) {
-    is_used_ = true;
-    auto* items = static_cast<Item*>(memory_.allocate(std::max<size_t>(count, 1) * sizeof(Item), alignof(Item)));
+    Item* items = allocate<Item>(count);
     std::uninitialized_default_construct_n(items, count);
     return {items, count};
   }
   template <typename Item>
   std::span<const Item> copy(std::span<const Item> items) {
-    const std::span<Item> copied = array<Item>(items.size());
-    std::copy(items.begin(), items.end(), copied.begin());
-    return copied;
+    Item* copied = allocate<Item>(items.size());
+    std::uninitialized_copy(items.begin(), items.end(), copied);
+    return {copied, items.size()};
   }
   std::string_view text(std::string_view text) { return {copy<char>(text).data(), text.size()}; }
   Datum list(std::span<const Datum> items) { return Datum::of(copy(items)); }
   // The list of `convert(item)` for each item.
   Datum list_of(const auto& items, auto convert) {
-    const std::span<Datum> converted = array<Datum>(items.size());
-    size_t next = 0;
-    for (const auto& item : items) converted[next++] = convert(item);
-    return Datum::of(converted);
+    auto* converted = allocate<Datum>(items.size());
+    size_t count = 0;
+    for (const auto& item : items) std::construct_at(converted + count++, convert(item));
+    return Datum::of(std::span(converted, count));
   }
   void clear() {
     if (is_used_) memory_.release();
@@ -194,6 +194,12 @@ class Arena {
   }
 
  private:
+  template <typename Item>
+  Item* allocate(size_t count) {
+    is_used_ = true;
+    return static_cast<Item*>(memory_.allocate(std::max<size_t>(count, 1) * sizeof(Item), alignof(Item)));
+  }
+
   std::pmr::monotonic_buffer_resource memory_;
   bool is_used_ = false;
 };

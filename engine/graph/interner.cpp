@@ -73,6 +73,7 @@ struct Interner::Tables {
 
   Arena arena;
   absl::flat_hash_map<std::string_view, OpId> ops;
+  std::array<OpId, 256> recent_ops{};
   absl::node_hash_set<Type, TypeHash> types;
   const Type* last_type = nullptr;  // neighbours often have one type
   absl::flat_hash_map<std::string_view, AttributesId> attribute_sets;
@@ -96,7 +97,10 @@ std::optional<OpId> Interner::find_op(std::string_view name) const {
 }
 
 OpId Interner::op(std::string_view name) {
-  if (const std::optional<OpId> known = find_op(name)) return *known;
+  // A reader asks for each node, and a model has few kinds.
+  OpId& recent = tables_->recent_ops[name.empty() ? 0 : (name.size() * 31 + name[0] * 5 + name.back()) % 256];
+  if (index_of(recent) < op_names_.size() && op_names_[recent] == name) return recent;
+  if (const std::optional<OpId> known = find_op(name)) return recent = *known;
   const OpId id = op_names_.add(text(name));
   return tables_->ops[op_names_[id]] = id;
 }

@@ -27,7 +27,7 @@ class NameSet {
     using is_transparent = void;
     std::string_view name(ValueId value) const { return (*graph)[value].name; }
     static std::string_view name(std::string_view name) { return name; }
-    size_t operator()(const auto& key) const { return absl::Hash<std::string_view>()(name(key)); }
+    size_t operator()(const auto& key) const { return absl::HashOf(absl::string_view(name(key).data(), name(key).size())); }
     bool operator()(const auto& a, const auto& b) const { return name(a) == name(b); }
     const Graph* graph;
   };

@@ -202,6 +202,7 @@ void raise_parts(Evaluator& evaluator, Parts& parts, std::span<const Change* con
 }  // namespace
 
 NodeView stored_form(Evaluator& evaluator, const NodeView& node, bool strict) {
+  ++evaluator.close_looks;
   const int opset = evaluator.graph[evaluator.scope].opset;
   try {
     return Lowering(evaluator, node, strict).run(changes_since(*node.op, opset));

@@ -2,6 +2,8 @@
 // repeat their blocks, so most nodes are typed by one lookup. An answer that rests on more than types is never kept.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <array>
 #include <bit>
 
@@ -22,26 +24,33 @@ class TypeMemo {
 
     bool operator==(const Key&) const = default;
   };
-  struct Entry {
-    Key key;
+  struct Answer {
     Datum type;
     AttributesId attributes = AttributesId::Empty;  // those that a new node gets
     uint16_t version = 1;
   };
 
-  // The one place that can hold the key. It holds it if its own key is equal.
-  Entry& place_of(const Key& key) {
-    constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-    uint64_t hash = (std::bit_cast<uint64_t>(key.op) + index_of(key.attributes)) * kOdd;
-    for (const Type* type : {key.stated, key.operands[0], key.operands[1]}) {
-      hash = (std::rotl(hash, 23) ^ std::bit_cast<uint64_t>(type)) * kOdd;
-    }
-    return entries_[hash >> (64 - kBits)];
+  // It lasts until the next `keep`.
+  const Answer* find(const Key& key) const {
+    const auto found = answers_.find(key);
+    return found == answers_.end() ? nullptr : &found->second;
+  }
+  void keep(const Key& key, const Answer& answer) {
+    constexpr size_t kMostKept = 4096;
+    if (answers_.size() == kMostKept) answers_.clear();
+    answers_.emplace(key, answer);
   }
 
  private:
-  static constexpr int kBits = 8;
-  std::vector<Entry> entries_ = std::vector<Entry>(size_t{1} << kBits);
+  struct Hash {
+    size_t operator()(const Key& key) const {
+      const auto turned = [](const void* pointer, int bits) { return std::rotl(std::bit_cast<uint64_t>(pointer), bits); };
+      return absl::HashOf(turned(key.op, 0) + index_of(key.attributes) + turned(key.stated, 11) +
+                          turned(key.operands[0], 22) + turned(key.operands[1], 33) + turned(key.operands[2], 44));
+    }
+  };
+
+  absl::flat_hash_map<Key, Answer, Hash> answers_;
 };
 
 }  // namespace rw

@@ -31,6 +31,24 @@ Effect Rewriter::effect_of(const DraftNode& node) {
   return effects_.of(node.view, scopes);
 }
 
+// The commonest rewrite lets the readers of an inner value read an earlier one of its type. Among plain ops that
+// breaks no guarantee, so it needs none of the checks.
+bool Rewriter::only_forwards() {
+  if (redirects_.size() != 1 || !draft_.values().empty() || !draft_.nodes().empty() || !namings_.empty() ||
+      graph_.has_control_edges() || graph_.has_loops || builds_test_ || gates_.exist()) {
+    return false;
+  }
+  const Value& old = graph_[redirects_[0].old];
+  const Value& replacement = graph_[redirects_[0].replacement];
+  const auto is_plain = [&](const Claim& claim) {
+    return graph_[claim.node].role == Node::Role::Compute && effects_.of(claim.node) == Effect::None;
+  };
+  return old.type == replacement.type && old.boundary_uses == 0 && !old.retyped && old.scope == replacement.scope &&
+         old.producer != NodeId::None && std::ranges::count(claims_, old.producer, &Claim::node) > 0 &&
+         (replacement.producer == NodeId::None || graph_[replacement.producer].order < graph_[old.producer].order) &&
+         std::ranges::all_of(claims_, is_plain);
+}
+
 bool Rewriter::is_replaced(NodeId id, bool makes_writer) const {
   const Node& node = graph_[id];
   for (const ValueId result : node.results) {

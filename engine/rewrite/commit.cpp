@@ -14,6 +14,12 @@ void Rewriter::commit() {
   if (!stateful_drafts_.empty()) effects_.forget();
 }
 
+void Rewriter::commit_forwarding() {
+  graph_.redirect(redirects_, NodeId::None, moved_uses_);
+  released_.push_back(redirects_[0].old);
+  erase_released();
+}
+
 void Rewriter::add_nodes() {
   // Each anchor becomes a node to insert before, while the list is still as the schedule saw it.
   for (Anchor& placement : placements_) {

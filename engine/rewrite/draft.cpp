@@ -27,6 +27,12 @@ Datum converted(const AttributeType& type, Datum value, Arena& arena) {
   return value;
 }
 
+bool is_plain(const Datum& datum) {
+  constexpr size_t kShort = 16;
+  if (datum.is(Kind::List)) return datum.size <= kShort && std::ranges::all_of(datum.list(), is_plain);
+  return datum.is_number() || datum.is_none() || datum.is(Kind::String) || datum.is(Kind::DType);
+}
+
 }  // namespace
 
 void Draft::begin() {
@@ -91,14 +97,51 @@ void Draft::on_behalf_of(const DraftNode& node, absl::FunctionRef<void()> action
   }
 }
 
+// Only a node of settled values and plain attributes has one.
+std::optional<TypeMemo::Key> Draft::memo_key(const NodeView& asked) {
+  if (asked.operands.size() > TypeMemo::kMostOperands) return std::nullopt;
+  TypeMemo::Key key{.op = asked.op, .opset = graph_[evaluator_.scope].opset};
+  for (size_t i = 0; i < asked.operands.size(); ++i) {
+    if (!asked.operands[i].is(Kind::Value)) return std::nullopt;
+    const Value& operand = graph_[asked.operands[i].value()];
+    if (!operand.type->has_settled_elements() || operand.storage == Value::Storage::Sparse) return std::nullopt;
+    key.operands[i] = operand.type;
+  }
+  if (!std::ranges::all_of(asked.attributes, is_plain, &Attribute::value)) return std::nullopt;
+  key.attributes = graph_.interner.attributes(asked.attributes);
+  return key;
+}
+
+bool Draft::recall(DraftNode& node, const TypeMemo::Key& key) {
+  const TypeMemo::Answer* known = evaluator_.type_memo.find(key);
+  if (known == nullptr) return false;
+  node.operands = evaluator_.arena.array<Datum>(node.view.operands.size());
+  std::ranges::transform(node.view.operands, node.operands.begin(), [](Datum given) { return Datum::of(given.value()); });
+  node.view = {node.view.op, node.operands, graph_.interner.attributes(known->attributes),
+               {add_value(known->type.type, kNoNode), 1}};
+  node.version = known->version;
+  node.settled = true;
+  current_span_ = node.span;
+  return true;
+}
+
 Datum Draft::make(const NodeView& asked, Datum result_count, Span span) {
   DraftNode node{.view = asked, .span = span};
   node.view.results = {ValueId::None, 0};
-  on_behalf_of(node, [&] {
-    check_operands(node);
-    check_attributes(node);
-    infer(node, result_count, /*last_chance=*/false);
-  });
+  const std::optional<TypeMemo::Key> key = result_count.is_none() ? memo_key(asked) : std::nullopt;
+  if (!key || !recall(node, *key)) {
+    const std::pair before(evaluator_.close_looks, producers_.size() + 1);
+    on_behalf_of(node, [&] {
+      check_operands(node);
+      check_attributes(node);
+      infer(node, result_count, /*last_chance=*/false);
+    });
+    if (key && node.settled && node.view.results.size() == 1 && node.operands.size() == asked.operands.size() &&
+        before == std::pair(evaluator_.close_looks, producers_.size())) {
+      evaluator_.type_memo.keep(*key, {Datum::of(graph_[node.view.results.first].type),
+                                       graph_.interner.attributes(node.view.attributes), node.version});
+    }
+  }
   for (const ValueId result : node.view.results) producers_[index_of(result) - index_of(first_value_)] = nodes_.size();
   nodes_.push_back(node);
   if (node.view.results.size() == 1) return Datum::of(node.view.results.first);

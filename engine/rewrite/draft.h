@@ -97,6 +97,8 @@ class Draft final : public OpMaker {
   Datum add_body(const DraftBody& body);
   bool is_own(ValueId value, Home home);
   void require_visible(ValueId value, Home home);
+  std::optional<TypeMemo::Key> memo_key(const NodeView& asked);
+  bool recall(DraftNode& node, const TypeMemo::Key& key);
   void check_operands(DraftNode& node);
   Datum attribute_value(const AttributeDefinition* attribute, Datum given);
   DType usual_dtype(const Tensor& literal) const;

@@ -95,6 +95,7 @@ bool Draft::type_operand(const OperandDefinition& definition, std::span<const Da
     expected += " or " + notation(graph_, other);
   }
 
+  ++evaluator_.close_looks;
   // A bias can follow its op to a new scale; it has the bits to spare.
   if (graph_[value].is_constant() && actual.dtype == first.type->dtype && bits(actual.dtype) >= 32 &&
       actual.quantization && first.type->quantization) {

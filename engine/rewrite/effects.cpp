@@ -14,7 +14,7 @@ Effect declared_effect(const Op& op, bool has_results) {
 
 }  // namespace
 
-Effect Effects::of_operand(const Op& op, ValueId operand) const {
+inline Effect Effects::of_operand(const Op& op, ValueId operand) const {
   if (operand == ValueId::None || op.is_boundary()) return Effect::None;
   const Value& value = graph_[operand];
   const bool may_write =
@@ -22,7 +22,7 @@ Effect Effects::of_operand(const Op& op, ValueId operand) const {
   return may_write ? Effect::Writes : Effect::None;
 }
 
-Effect Effects::own(NodeId node) {
+inline Effect Effects::own(NodeId node) {
   const Op& op = evaluator_.op_of(node);
   Effect effect = declared_effect(op, !graph_[node].results.empty());
   for (const UseId use : graph_[node].operands) effect = std::max(effect, of_operand(op, graph_[use].value));

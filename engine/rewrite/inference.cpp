@@ -121,13 +121,11 @@ void walk_callers_first(Graph& graph, const auto& enter, const auto& leave) {
 std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node) {
   const Graph& graph = evaluator.graph;
   const std::optional<TypeMemo::Key> key = key_of(evaluator, node);
-  if (key) {
-    if (const TypeMemo::Entry& known = evaluator.type_memo.place_of(*key); known.key == *key) return {&known.type, 1};
-  }
+  if (const TypeMemo::Answer* known = key ? evaluator.type_memo.find(*key) : nullptr) return {&known->type, 1};
   const uint64_t looks = evaluator.close_looks;
   const std::span<const Datum> types = types_from(evaluator, node, &OpFrame::result_types);
   if (types.size() != graph[node].results.size()) return {};
-  if (key && looks == evaluator.close_looks) evaluator.type_memo.place_of(*key) = {*key, types[0]};
+  if (key && looks == evaluator.close_looks) evaluator.type_memo.keep(*key, {types[0]});
   return types;
 }
 

@@ -44,7 +44,13 @@ Rewriter::Outcome Rewriter::rewrite(const Rule& rule, std::span<const Claim> cla
   draft_.begin();
   Outcome outcome = Outcome::Refused;
   try {
-    if (draft()) outcome = check();
+    const bool is_drafted = draft();
+    if (is_drafted && only_forwards()) {
+      commit_forwarding();
+      draft_.end(/*committed=*/true);
+      return Outcome::Changed;
+    }
+    if (is_drafted) outcome = check();
   } catch (const Undefined& cause) {
     if (draft_.current_span().source != nullptr) span_ = draft_.current_span();
     refuse("{}", cause.what());

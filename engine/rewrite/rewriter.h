@@ -120,6 +120,7 @@ class Rewriter {
   bool check_inputs_and_outputs();
 
   // checks.cpp: guarantees 3 and 5
+  bool only_forwards();
   bool is_replaced(NodeId id, bool makes_writer) const;
   bool mark_inner_nodes(bool makes_writer);
   bool mark_dying_nodes(bool makes_writer);
@@ -147,6 +148,7 @@ class Rewriter {
 
   // commit.cpp
   void commit();
+  void commit_forwarding();
   void add_nodes();
   NodeId add_node(DraftNode& draft, ScopeId scope, NodeId before);
   void inherit_origin(ValueId value, ValueId old);

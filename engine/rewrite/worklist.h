@@ -19,7 +19,7 @@ class Worklist {
   }
 
   // False if it was there already.
-  bool push(NodeId node) {
+  [[gnu::always_inline]] bool push(NodeId node) {
     // Trying a node costs its operands, so a wide one waits until the changes to all of them are done.
     constexpr size_t kWide = 16;
     if (!enlist(node)) return false;
