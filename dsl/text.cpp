@@ -100,13 +100,17 @@ std::string suggestion(std::string_view name, std::span<const std::string> known
   return fmt::format("did you mean `{}`?", fmt::join(nearest, "` or `"));
 }
 
-std::string suggestion_or_list(std::string_view name, std::span<const std::string> known, std::string_view what) {
+std::string listing(std::span<const std::string> known, std::string_view what) {
   constexpr size_t kMostListed = 12;
   if (known.empty()) return fmt::format("there are no {}", what);
-  if (std::string near = suggestion(name, known); !near.empty()) return near;
   const auto listed = known.first(std::min(known.size(), kMostListed));
   return printable(
       fmt::format("the {} are {}{}", what, fmt::join(listed, ", "), known.size() > kMostListed ? ", ..." : ""));
+}
+
+std::string suggestion_or_list(std::string_view name, std::span<const std::string> known, std::string_view what) {
+  const std::string near = suggestion(name, known);
+  return near.empty() ? listing(known, what) : near;
 }
 
 }  // namespace rw

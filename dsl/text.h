@@ -21,7 +21,10 @@ std::string counted(size_t count, std::string_view noun);
 // "did you mean `RELU`?" for the known names nearest to `name`; empty if none is near.
 std::string suggestion(std::string_view name, std::span<const std::string> known);
 
-// A suggestion, or else the first of the known names after "the {what} are".
+// The first of the known names, after "the {what} are".
+std::string listing(std::span<const std::string> known, std::string_view what);
+
+// A suggestion, or else the listing.
 std::string suggestion_or_list(std::string_view name, std::span<const std::string> known, std::string_view what);
 
 }  // namespace rw

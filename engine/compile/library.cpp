@@ -87,7 +87,7 @@ const Op* Library::load_from_registry(std::string_view op) {
   Module& module = add_module({"std/ops/registry", std::string(statement)}, Grammar::File, dialect_);
   module.standard = true;
   read_module(module);
-  return op_entries_.back().op;
+  return ops_by_name_.at(op)->op;
 }
 
 void Library::load_whole_registry() const {
@@ -227,15 +227,25 @@ void Library::declare(Module& module, const Syntax& statement) {
 
 void Library::declare_op(const Module& module, const Syntax& statement) {
   std::vector<std::string_view> tags;
+  const Op* aliased = nullptr;
   if (const Syntax* options = statement.find(Kind::Options)) {
     for (const Syntax* option : options->children) {
       if (option->is(Kind::Name)) tags.push_back(option->text());
+      if (!option->is(Kind::Keyword) || !(*option)[0].is_name("alias")) continue;
+      if (!(*option)[1].is(Kind::String)) throw Error((*option)[1].span, "`alias=` takes an op's name, in quotes");
+      aliased = find_op(string_value((*option)[1]));
+      if (aliased == nullptr) throw Error((*option)[1].span, "no op of this name is defined");
     }
   }
   std::string name = op_spelling(module, statement[0]);
   if (const auto earlier = ops_by_name_.find(name); earlier != ops_by_name_.end()) {
     throw Error(statement[0].span, fmt::format("the op `{}` is defined twice", printable(name)),
                 "the first is at " + earlier->second->syntax->span.location().str());
+  }
+  if (aliased != nullptr) {
+    OpEntry* const other = ops_by_name_.at(aliased->name());
+    ops_by_name_[arena.text(name)] = other;
+    return;
   }
   OpEntry& entry = op_entries_.emplace_back(OpEntry{nullptr, &statement, &module});
   entry.op = &ops_.emplace_back(std::move(name), std::move(tags), [this, &entry] { return definition(entry); });

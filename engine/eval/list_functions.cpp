@@ -130,7 +130,7 @@ Datum matches(Evaluator& e, Arguments a) {
 
 Datum value_named(Evaluator& e, Arguments a) {
   const std::string_view name = as_text(a[0]);
-  auto found = e.names.require(name);
+  auto found = e.names.require(name, /*always_lists_inputs=*/true);
   found.erase(std::remove_if(found.begin(), found.end(), [&](ValueId v) { return !e.graph.is_visible(v, e.scope); }),
               found.end());
   if (found.size() > 1) throw Misuse(fmt::format("{} values are named {}", found.size(), quote(name)));

@@ -49,6 +49,7 @@ struct Value {
     Sparse,   // a constant that reads as dense, but that few ops accept as it is stored
     State,    // a variable, which the ops that read it change in place
     Default,  // an input, and what it holds unless the caller says otherwise
+    Missing,  // an input that stands for weights which the model came without
   };
 
   std::string_view name;

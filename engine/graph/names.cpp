@@ -25,7 +25,7 @@ absl::InlinedVector<ValueId, 1> Names::find(std::string_view name) {
   return found;
 }
 
-absl::InlinedVector<ValueId, 1> Names::require(std::string_view name) {
+absl::InlinedVector<ValueId, 1> Names::require(std::string_view name, bool always_lists_inputs) {
   absl::InlinedVector<ValueId, 1> found = find(graph_.plain_name(name));
   const auto [first, last] = graph_.aliases.equal_range(name);
   for (auto alias = found.empty() ? first : last; alias != last; ++alias) {
@@ -37,10 +37,13 @@ absl::InlinedVector<ValueId, 1> Names::require(std::string_view name) {
     if (!graph_[value].erased) known.emplace_back(graph_[value].name);
   }
   std::string hint = suggestion(name, known);
-  if (hint.empty()) {
+  if (hint.empty() || always_lists_inputs) {
     known.clear();
-    for (const NodeId input : graph_[ScopeId{}].inputs) known.emplace_back(graph_.node_name(input));
-    hint = suggestion_or_list(name, known, "inputs");
+    for (const NodeId input : graph_[ScopeId{}].inputs) {
+      const Value& value = graph_[graph_.boundary_value(input)];
+      if (value.storage != Value::Storage::Missing) known.emplace_back(value.name);
+    }
+    hint += (hint.empty() ? "" : " ") + listing(known, "inputs");
   }
   throw Error(fmt::format("the model has no value named {}", quote(name)), hint);
 }

@@ -13,8 +13,8 @@ class Names {
 
   // Formats may repeat a name, even within a scope.
   absl::InlinedVector<ValueId, 1> find(std::string_view name);
-  // Like `find`, but a name that the model lacks is an Error that offers the nearest ones.
-  absl::InlinedVector<ValueId, 1> require(std::string_view name);
+  // Like `find`, but a name that the model lacks is an Error that offers the nearest ones, or lists the inputs.
+  absl::InlinedVector<ValueId, 1> require(std::string_view name, bool always_lists_inputs = false);
 
   // One value, from `preferred` if several scopes have that name. `name#2` is the second of several.
   ValueId require_one(std::string_view name, ScopeId preferred);

@@ -57,7 +57,8 @@ bool is_input(const Graph& graph, ValueId value) {
 void Region::add(ValueId value) {
   if (!values_.insert(value).second || bounds_.contains(value) || graph_[value].producer == NodeId::None) return;
   if (!is_input(graph_, value)) return add(graph_[value].producer);
-  if (graph_[value].storage != Value::Storage::Default) loose_inputs_.push_back(value);
+  const Value::Storage storage = graph_[value].storage;
+  if (storage != Value::Storage::Default && storage != Value::Storage::Missing) loose_inputs_.push_back(value);
 }
 
 void Region::add(NodeId node) {

@@ -18,7 +18,8 @@ Datum converted(const AttributeType& type, Datum value, Arena& arena) {
   if (value.is(Kind::List)) {
     value.items = arena.list_of(value.list(), [&](Datum item) { return converted(type, item, arena); }).items;
   } else if (type.element == AttributeType::Element::Float) {
-    value = Datum::of_single(static_cast<float>(value.number()));
+    const Datum single = Datum::of_single(static_cast<float>(value.number()));
+    value = value.has(Datum::kHint) ? single.flagged(Datum::kHint) : single;
   } else if (type.element == AttributeType::Element::Bool) {
     value.kind = Kind::Bool;
   } else if (type.element == AttributeType::Element::Int) {
