@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include "adapters/mxnet/mxnet.h"
 #include "adapters/onnx/onnx.h"
 #include "adapters/tf/tf.h"
 #include "adapters/tflite/tflite.h"
@@ -29,7 +30,7 @@ constexpr auto kFormats = std::to_array<Format>({
     {"tflite", "TFLite", ".tflite .lite ", tflite::adapter},
     {"onnx", "ONNX", ".onnx ", onnx::adapter},
     {"tf", "TensorFlow", ".pb .pbtxt .meta ", tf::adapter},
-    {"mxnet", "MXNet", ".json ", nullptr, ".params"},
+    {"mxnet", "MXNet", ".json ", mxnet::adapter, ".params"},
 
     {"darknet", "Darknet", ".cfg ", nullptr, ".weights"},
 

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "adapters/adapter.h"
+
+namespace rw::mxnet {
+
+const Adapter& adapter();
+
+}  // namespace rw::mxnet
