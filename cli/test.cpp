@@ -55,12 +55,20 @@ class Trials {
 
   void judge(std::span<TestResult> results, const VerifyOptions& options) const {
     const std::vector<Verdict> verdicts = pairs_.empty() ? std::vector<Verdict>() : verify(pairs_, options);
+    size_t count = 0;
     for (size_t i = 0; i < verdicts.size(); ++i) {
+      if (verdicts[i].kind == Verdict::Kind::Unsupported) continue;
+      ++count;
       if (verdicts[i].kind != Verdict::Kind::Same) {
         results[results_[i]].failure = "on the real runtime: " + verdicts[i].detail + "\n";
       }
     }
-    write(stdout, fmt::format("{} ran on the real runtime\n", counted(pairs_.size(), "rewritten graph")));
+    write(stdout, fmt::format("{} ran on the real runtime\n", counted(count, "rewritten graph")));
+    std::set<std::string_view> reasons;
+    for (const Verdict& verdict : verdicts) {
+      if (verdict.kind != Verdict::Kind::Unsupported || !reasons.insert(verdict.detail).second) continue;
+      write(stderr, fmt::format("note: some were passed over: {}\n", verdict.detail));
+    }
   }
 
  private:

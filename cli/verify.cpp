@@ -70,7 +70,7 @@ void add_verify_flag(CLI::App& app, bool& flag, VerifyOptions& options, const st
 
 ExitStatus print_verdict(const Verdict& verdict, std::string_view rule) {
   std::string text = absl::StrReplaceAll(verdict.detail, {{"\n", "\n  "}});
-  if (verdict.kind == Verdict::Kind::BeforeFails) throw Error("cannot verify: " + text);
+  if (verdict.kind >= Verdict::Kind::BeforeFails) throw Error("cannot verify: " + text);
   if (!verdict.first_value.empty()) {
     text += "\n  the first value that differs is " + quote(verdict.first_value);
     if (!rule.empty()) text += fmt::format(", made by the rule `{}`", printable(rule));

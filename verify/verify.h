@@ -29,7 +29,8 @@ struct ModelPair {
 
 struct Verdict {
   // BeforeFails includes a model that differs from itself: there is nothing to compare with.
-  enum class Kind : uint8_t { Same, Different, AfterFails, BeforeFails };
+  // Unsupported says that the runtime lacks something that the format allows.
+  enum class Kind : uint8_t { Same, Different, AfterFails, BeforeFails, Unsupported };
 
   Kind kind;
   // A few printable lines, without a final newline.

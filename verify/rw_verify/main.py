@@ -10,12 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from .isolation import isolated
-from .protocol import Options, Pair, UsageError, Verdict
+from .protocol import Kind, Options, Pair, UsageError, Verdict
 from .runtimes import load, runtimes_for
 
 
 def judge(pair: Pair, by_path: dict[str, Any], options: Options) -> Verdict:
     runtimes = by_path[pair.before], by_path[pair.after]
+    for missing in (runtime for runtime in runtimes if isinstance(runtime, UsageError)):
+        # No one Python has all runtimes, so among the pairs of several formats some are passed over.
+        if len(by_path) <= 2 or all(isinstance(runtime, UsageError) for runtime in by_path.values()):
+            raise missing
+        return Verdict(Kind.UNSUPPORTED, [missing.args[0]])
     return isolated(partial(load("trial", "numpy").judge, pair, runtimes, options), options.timeout)
 
 

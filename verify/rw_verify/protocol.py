@@ -13,6 +13,7 @@ class Options:
     seed: int
     dimensions: dict[str, int]
     weights: str = ""
+    is_first: bool = True  # whether the model that is being loaded is `before`
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Kind(IntEnum):
     DIFFERENT = 1
     AFTER_FAILS = 2
     BEFORE_FAILS = 3
+    UNSUPPORTED = 4
 
 
 @dataclass(frozen=True)

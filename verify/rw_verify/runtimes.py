@@ -12,6 +12,7 @@ from .protocol import UsageError
 # How the file starts, the module, and the packages to install. An ONNX file starts with any field of a ModelProto.
 FORMATS = [
     (rb"....TFL3", "tflite_model", "ai-edge-litert"),
+    (rb'(\xef\xbb\xbf)?\s*\{\s*"(nodes|arg_nodes|node_row_ptr|heads|attrs)"', "mxnet_model", "mxnet 'numpy<1.24'"),
     (tf_location.START, "tf_model", "tensorflow-cpu"),
     (rb"[\x08\x12\x1a\x22\x28\x32\x3a\x42\x72]", "onnx_model", "onnxruntime onnx"),
 ]
@@ -36,10 +37,17 @@ def format_of(path: str) -> tuple[str, str]:
     for magic, module, packages in FORMATS:
         if re.match(magic, start, re.DOTALL):
             return module, packages
-    raise UsageError(f"{path} is no ONNX, TFLite or TensorFlow model", "")
+    raise UsageError(f"{path} is no ONNX, TFLite, TensorFlow or MXNet model", "")
 
 
 def runtimes_for(paths: list[str]) -> dict[str, Any]:
+    """Each path's `Model` class, or the error that says why there is none."""
     formats = {path: format_of(path) for path in paths}
     tf_location.configure([path for path, (module, _) in formats.items() if module == "tf_model"])
-    return {path: load(*found).Model for path, found in formats.items()}
+    runtimes: dict[tuple[str, str], Any] = {}
+    for found in dict.fromkeys(formats.values()):
+        try:
+            runtimes[found] = load(*found).Model
+        except UsageError as error:
+            runtimes[found] = error
+    return {path: runtimes[found] for path, found in formats.items()}

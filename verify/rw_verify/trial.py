@@ -186,5 +186,5 @@ def judge(pair: Pair, runtimes: tuple[type[Runtime], type[Runtime]], options: Op
     with guard.step(Verdict(Kind.BEFORE_FAILS, ["the first model does not load"])):
         before = runtimes[0](pair.before, pair.after, options)
     with guard.step(Verdict(Kind.AFTER_FAILS, ["the second model does not load"])):
-        after = runtimes[1](pair.after, pair.before, options)
+        after = runtimes[1](pair.after, pair.before, replace(options, is_first=False))
     return Trial(pair, before, after, options, guard).verdict()
