@@ -6,6 +6,7 @@
 #include "adapters/darknet/darknet.h"
 #include "adapters/described/json.h"
 #include "adapters/kaldi/kaldi.h"
+#include "adapters/mxnet/mxnet.h"
 #include "adapters/onnx/onnx.h"
 #include "adapters/tf/tf.h"
 #include "adapters/tflite/tflite.h"
@@ -33,10 +34,8 @@ constexpr auto kFormats = std::to_array<Format>({
     {"onnx", "ONNX", ".onnx ", onnx::adapter},
     {"tf", "TensorFlow", ".pb .pbtxt .meta ", tf::adapter},
     {"custom", "JSON graph", "", described::adapter},
-    {"mxnet", "MXNet", ".json ", nullptr, ".params"},
-
+    {"mxnet", "MXNet", ".json ", mxnet::adapter, ".params"},
     {"darknet", "Darknet", ".cfg ", darknet::adapter, ".weights"},
-
     {"kaldi", "Kaldi", ".raw .mdl .nnet .config ", kaldi::adapter},
 });
 
@@ -82,9 +81,6 @@ std::string_view impostor(std::string_view bytes) {
   }
   const Format* named = format_named_by(file.path());
   if (named == nullptr) throw Error(fmt::format("{} is not a model in a format that this version reads", name));
-  if (named->adapter == nullptr) {
-    throw Error(fmt::format("cannot read {}: this version does not read {} models", name, named->title));
-  }
   throw Error(fmt::format("{} is no {} model: it does not start as one", name, named->title));
 }
 
@@ -146,8 +142,8 @@ std::vector<std::filesystem::path> files_of(const Model& model) {
 }
 
 Model load_model(std::shared_ptr<const InputFile> file, const std::filesystem::path& weights) {
-  const auto* format = std::ranges::find_if(
-      kFormats, [&](const Format& f) { return f.adapter != nullptr && f.adapter().recognises(file->bytes()); });
+  const auto* format =
+      std::ranges::find_if(kFormats, [&](const Format& f) { return f.adapter().recognises(file->bytes()); });
   if (format == kFormats.end()) reject(*file);
   return read(*format, std::move(file), weights);
 }

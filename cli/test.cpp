@@ -64,6 +64,11 @@ class Trials {
       }
     }
     write(stdout, fmt::format("{} ran on the real runtime\n", counted(count, "rewritten graph")));
+    std::set<std::string_view> reasons;
+    for (const Verdict& verdict : verdicts) {
+      if (verdict.kind != Verdict::Kind::Unsupported || !reasons.insert(verdict.detail).second) continue;
+      write(stderr, fmt::format("note: some were passed over: {}\n", verdict.detail));
+    }
   }
 
  private:

@@ -292,7 +292,7 @@ std::unique_ptr<Source> read_model(Model& model) {
   const std::filesystem::path beside = weights_beside(model.file->path());
   if (!model.weights.empty()) {
     source->weights = std::make_unique<const InputFile>(model.weights);
-  } else if (model.file->descriptor() >= 0 && exists(symlink_status(beside, ignored))) {
+  } else if (exists(symlink_status(beside, ignored))) {
     source->weights = std::make_unique<const InputFile>(beside);
   }
   model.graph.add_scope(Scope::Kind::Entry);

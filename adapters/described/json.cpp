@@ -177,7 +177,7 @@ class JsonAdapter final : public Adapter {
   void read(Model& model) const override {
     auto source = std::make_unique<Source>();
     try {
-      source->document = parse_json(model.file->bytes());
+      source->document = parse_json<Json>(model.file->bytes());
       Reader(*source).read();
     } catch (const Json::exception& cause) {
       throw FormatError(json_cause(cause));

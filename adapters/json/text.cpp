@@ -11,27 +11,52 @@
 namespace rw {
 namespace {
 
+using namespace std::string_view_literals;
+
+std::string_view after(std::string_view text, std::string_view start) {
+  text.remove_prefix(text.starts_with(start) ? start.size() : 0);
+  return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+}
+
+bool is_utf16(std::string_view bytes) {
+  return bytes.starts_with("\xff\xfe{\0"sv) || bytes.starts_with("\xfe\xff\0{"sv);
+}
+
 // The parser does not recurse, but copying and printing do. Its own callback for this takes quadratic time.
-void limit_nesting(const nlohmann::ordered_json& json, int depth) {
-  if (!json.is_structured()) return;
-  if (depth > 4 * limits::kNesting) throw FormatError(fmt::format("it nests over {} deep", 4 * limits::kNesting));
-  for (const nlohmann::ordered_json& item : json) limit_nesting(item, depth + 1);
+void limit_nesting(std::string_view text) {
+  size_t depth = 0;
+  bool is_quoted = false;
+  for (size_t i = 0; i < text.size(); i += text[i] == '\\' ? 2 : 1) {
+    is_quoted = text[i] != '\n' && is_quoted != (text[i] == '"');
+    if (is_quoted) continue;
+    if ((text[i] == ']' || text[i] == '}') && depth > 0) --depth;
+    if ((text[i] == '[' || text[i] == '{') && ++depth > limits::kJsonNesting) {
+      throw FormatError(fmt::format("values may nest at most {} deep", limits::kJsonNesting));
+    }
+  }
 }
 
 }  // namespace
 
 bool starts_as_json_object(std::string_view bytes) {
-  const size_t start = bytes.find_first_not_of(" \t\r\n\xef\xbb\xbf");
-  return start != std::string_view::npos && bytes[start] == '{';
+  std::string_view text = after(bytes, "\xef\xbb\xbf");
+  while (text.starts_with("//") || text.starts_with("/*")) {
+    const std::string_view end = text.starts_with("//") ? "\n" : "*/";
+    text = after(text.substr(std::min(text.find(end), text.size())), end);
+  }
+  return is_utf16(bytes) || text.starts_with('{');
 }
 
-nlohmann::ordered_json parse_json(std::string_view bytes) try {
-  nlohmann::ordered_json json = nlohmann::ordered_json::parse(bytes);
-  limit_nesting(json, 0);
-  return json;
+template <typename Json>
+Json parse_json(std::string_view bytes) try {
+  if (is_utf16(bytes)) throw FormatError("it is UTF-16; save it as UTF-8");
+  limit_nesting(bytes);
+  return Json::parse(bytes, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
 } catch (const nlohmann::json::exception& cause) {
   throw FormatError(json_cause(cause));
 }
+template nlohmann::json parse_json(std::string_view);
+template nlohmann::ordered_json parse_json(std::string_view);
 
 nlohmann::ordered_json single(float number) {
   const std::string text = fmt::format("{}", number);
@@ -41,8 +66,10 @@ nlohmann::ordered_json single(float number) {
 }
 
 std::string json_cause(const std::exception& error) {
+  constexpr size_t kLongest = 240;  // it may end with all that was last read
   const std::string_view text = error.what();
-  return printable(text.starts_with("[json.") ? text.substr(text.find("] ") + 2) : text);
+  if (!text.starts_with("[json.")) return std::string(text);
+  return printable(after(text.substr(text.find("] ") + 2), "parse error at").substr(0, kLongest));
 }
 
 }  // namespace rw

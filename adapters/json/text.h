@@ -5,10 +5,11 @@
 
 namespace rw {
 
-// After a byte-order mark and white space.
+// After a byte-order mark, white space and comments.
 bool starts_as_json_object(std::string_view bytes);
-// Throws FormatError, with the line.
-nlohmann::ordered_json parse_json(std::string_view bytes);
+// For `json` and `ordered_json`. Throws FormatError, with the line.
+template <typename Json>
+Json parse_json(std::string_view bytes);
 // The shortest decimal that is this f32.
 nlohmann::ordered_json single(float number);
 // The message without the library's code.

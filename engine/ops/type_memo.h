@@ -44,7 +44,9 @@ class TypeMemo {
  private:
   struct Hash {
     size_t operator()(const Key& key) const {
-      const auto turned = [](const void* pointer, int bits) { return std::rotl(std::bit_cast<uint64_t>(pointer), bits); };
+      const auto turned = [](const void* pointer, int bits) {
+        return std::rotl(std::bit_cast<uint64_t>(pointer), bits);
+      };
       return absl::HashOf(turned(key.op, 0) + index_of(key.attributes) + turned(key.stated, 11) +
                           turned(key.operands[0], 22) + turned(key.operands[1], 33) + turned(key.operands[2], 44));
     }

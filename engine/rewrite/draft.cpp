@@ -18,7 +18,8 @@ Datum converted(const AttributeType& type, Datum value, Arena& arena) {
   if (value.is(Kind::List)) {
     value.items = arena.list_of(value.list(), [&](Datum item) { return converted(type, item, arena); }).items;
   } else if (type.element == AttributeType::Element::Float) {
-    value = Datum::of_single(static_cast<float>(value.number()));
+    const Datum single = Datum::of_single(static_cast<float>(value.number()));
+    value = value.has(Datum::kHint) ? single.flagged(Datum::kHint) : single;
   } else if (type.element == AttributeType::Element::Bool) {
     value.kind = Kind::Bool;
   } else if (type.element == AttributeType::Element::Int) {
@@ -116,8 +117,11 @@ bool Draft::recall(DraftNode& node, const TypeMemo::Key& key) {
   const TypeMemo::Answer* known = evaluator_.type_memo.find(key);
   if (known == nullptr) return false;
   node.operands = evaluator_.arena.array<Datum>(node.view.operands.size());
-  std::ranges::transform(node.view.operands, node.operands.begin(), [](Datum given) { return Datum::of(given.value()); });
-  node.view = {node.view.op, node.operands, graph_.interner.attributes(known->attributes),
+  std::ranges::transform(node.view.operands, node.operands.begin(),
+                         [](Datum given) { return Datum::of(given.value()); });
+  node.view = {node.view.op,
+               node.operands,
+               graph_.interner.attributes(known->attributes),
                {add_value(known->type.type, kNoNode), 1}};
   node.version = known->version;
   node.settled = true;
