@@ -208,6 +208,10 @@ std::vector<std::string> write_model(const Model& model, OutputFiles& out) {
   return notes;
 }
 
+bool names_a_format(std::string_view prefix) {
+  return std::ranges::any_of(kFormats, [&](const Format& f) { return f.dialect == prefix && !f.extensions.empty(); });
+}
+
 const StandardLibrary& standard_library() {
   static constexpr auto kDialects = [] {
     std::array<std::string_view, kFormats.size()> dialects;

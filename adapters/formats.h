@@ -34,6 +34,9 @@ Model blank_model(std::string_view dialect);
 // Nothing appears until `out` is committed.
 std::vector<std::string> write_model(const Model& model, OutputFiles& out);
 
+// Whether ops with this prefix belong to a format of their own.
+bool names_a_format(std::string_view prefix);
+
 // The built-in rule files, and the names of all dialects.
 const StandardLibrary& standard_library();
 

@@ -1,7 +1,6 @@
 """Runs std/optimize and other ONNX optimizers as whole processes, and prints the ops that each leaves and its time."""
 
 import argparse
-import importlib
 import os
 import shutil
 import statistics
@@ -14,17 +13,13 @@ from pathlib import Path
 
 import onnx
 
-ROOT = Path(__file__).resolve().parent.parent
-REWRITE = ROOT / "build/rewrite"
-WORK = ROOT / "build/bench/onnx"
-CORPUS = Path(os.environ.get("REWRITE_CORPUS", ROOT.parent / "shared/corpus")) / "onnx"
-TIME_LIMIT = 900
+from bench import timing
+from bench.exports import EXPORTS, export
+from bench.timing import REWRITE
 
-EXPORTS = {
-    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
-    "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
-    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
-}
+WORK = timing.WORK / "onnx"
+CORPUS = timing.CORPUS / "onnx"
+TIME_LIMIT = 900
 
 # Each reads the file `a` and writes `b`, with its defaults.
 PEERS = {
@@ -163,7 +158,7 @@ def staged(name: str) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     if name in EXPORTS:
-        source = Path(importlib.import_module("huggingface_hub").hf_hub_download(*EXPORTS[name]))
+        source = export(name)
     else:
         source = CORPUS / f"{name}.onnx"
         model_bytes = source.read_bytes()
@@ -200,6 +195,9 @@ def summary(rows: dict[str, Row]) -> Iterator[str]:
     both = [row for row in rows.values() if row["onnxslim"].ops is not None and row[US].ops is not None]
     if ratios := [row["onnxslim"].seconds / row[US].seconds for row in both]:
         yield f"Speed ratio to onnxslim: lowest {min(ratios):.1f}x, median {statistics.median(ratios):.1f}x."
+    fastest = [min(row[peer].seconds for peer in PEERS if row[peer].ops is not None) / row[US].seconds for row in both]
+    if fastest:
+        yield f"Speed ratio to the fastest peer: lowest {min(fastest):.1f}x, median {statistics.median(fastest):.1f}x."
 
 
 def main() -> int:

@@ -1,21 +1,14 @@
 """Times the whole `rewrite` process beside TensorFlow, in one run, and prints the ratios."""
 
 import argparse
-import os
-import shutil
-import subprocess
 import sys
-import time
 from pathlib import Path
-from statistics import median
 
 from tensorflow.core.framework import graph_pb2, types_pb2
 from tensorflow.lite.python import op_hint
 
-from bench.measure import ROOT, WORK, Row, show
+from bench.timing import CORPUS, OUTPUTS, WORK, Row, rewriting, seconds, show, timed
 
-CORPUS = Path(os.environ.get("REWRITE_CORPUS", ROOT.parent / "shared/corpus")) / "tf"
-OUTPUTS = WORK / "tf"
 STACK_SIZE = 4
 TARGET_GROUPS = 1000
 TARGET_RATIO = 1000
@@ -44,22 +37,8 @@ def stack_count(graph: graph_pb2.GraphDef) -> int:
     return sum(node.op in ("Pack", "Unpack") for node in graph.node)
 
 
-def seconds(command: list[str | Path], runs: int) -> float:
-    """The median, after one run that fills the page cache. Each run starts without outputs."""
-    times = []
-    for _ in range(runs + 1):
-        shutil.rmtree(OUTPUTS, ignore_errors=True)
-        OUTPUTS.mkdir(parents=True)
-        start = time.perf_counter()
-        result = subprocess.run(command, capture_output=True, text=True)
-        times.append(time.perf_counter() - start)
-        if result.returncode != 0:
-            sys.exit(result.stderr)
-    return median(times[1:])
-
-
 def optimize(model: Path, runs: int) -> float:
-    return seconds([ROOT / "build/rewrite", "--rules", "std/optimize", model, "-o", OUTPUTS / model.name], runs)
+    return seconds(rewriting(model, "std/optimize"), runs)
 
 
 def remove_stacks(groups: int, runs: int) -> Row:
@@ -69,19 +48,18 @@ def remove_stacks(groups: int, runs: int) -> Row:
     model.write_bytes(graph.SerializeToString())
     ours = optimize(model, runs)
     we_leave = stack_count(graph_pb2.GraphDef.FromString((OUTPUTS / model.name).read_bytes()))
-    start = time.perf_counter()
-    result = op_hint._remove_redundant_stack_unstack(graph)
-    theirs = time.perf_counter() - start
-    if we_leave != stack_count(result):
-        sys.exit(f"We leave {we_leave} Pack and Unpack ops, and TensorFlow leaves {stack_count(result)}.")
-    met = theirs >= TARGET_RATIO * ours if groups == TARGET_GROUPS else None
-    return Row(f"{groups:,} stack groups", ours, "op_hint.py", theirs, f"{theirs / ours:.0f}x faster", met)
+    results = []
+    theirs = timed(lambda: results.append(op_hint._remove_redundant_stack_unstack(graph)))
+    if we_leave != stack_count(results[0]):
+        sys.exit(f"We leave {we_leave} Pack and Unpack ops, and TensorFlow leaves {stack_count(results[0])}.")
+    target = 1 / TARGET_RATIO if groups == TARGET_GROUPS else None
+    return Row(f"TensorFlow, {groups:,} stack groups", ours, "the remover in `op_hint.py`", theirs, target)
 
 
 def optimize_saved_model(model: Path, runs: int) -> Row:
     ours = optimize(model, runs)
     theirs = seconds([sys.executable, "-c", "import tensorflow"], min(runs, 3))
-    return Row("std/optimize, DTLN", ours, "import tensorflow", theirs, f"{theirs / ours:.1f}x faster")
+    return Row("`std/optimize` on a SavedModel of 20,000 nodes", ours, "`import tensorflow`", theirs)
 
 
 def main() -> int:
@@ -91,11 +69,10 @@ def main() -> int:
     arguments = parser.parse_args()
     WORK.mkdir(parents=True, exist_ok=True)
     rows = [remove_stacks(arguments.groups, arguments.runs)]
-    if (model := CORPUS / "dtln_saved_model").is_dir():
+    if (model := CORPUS / "tf/dtln_saved_model").is_dir():
         rows.append(optimize_saved_model(model, arguments.runs))
     else:
         print(f"Skipping {model}, which is absent; set REWRITE_CORPUS", file=sys.stderr)
-    shutil.rmtree(OUTPUTS)
     return show(rows)
 
 

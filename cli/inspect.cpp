@@ -7,6 +7,7 @@
 #include "cli/json.h"
 #include "cli/terminal.h"
 #include "dsl/text.h"
+#include "engine/text/notation.h"
 
 namespace rw::cli {
 namespace {
@@ -34,7 +35,7 @@ std::string info_text(const Model& model, const rewrite::Info& info) {
   row("ops", std::to_string(info.op_count));
   std::vector<std::pair<std::string_view, size_t>> ops(info.ops.begin(), info.ops.end());
   std::ranges::stable_sort(ops, std::greater(), [](const auto& op) { return op.second; });
-  for (const auto& [op, count] : ops) text += fmt::format("{:>10} {}\n", count, printable(op));
+  for (const auto& [op, count] : ops) text += fmt::format("{:>10} {}\n", count, op_notation(model.dialect(), op));
   return text;
 }
 

@@ -16,17 +16,13 @@
 namespace rw::cli {
 namespace {
 
-bool is_built_in(std::string_view dialect) {
-  return std::ranges::find(standard_library().files, dialect, &StandardLibrary::File::dialect) !=
-         standard_library().files.end();
-}
 
 // Those that its ops belong to, since rules may make ops of another dialect than the graph's.
 std::set<std::string_view> dialects_in(Graph& graph) {
   std::set<std::string_view> dialects;
   for (const auto& [op, count] : summarize(graph).ops) {
     const std::string_view prefix = op.substr(0, op.find('.'));
-    dialects.insert(prefix != op && is_built_in(prefix) ? prefix : graph.dialect());
+    dialects.insert(prefix != op && names_a_format(prefix) ? prefix : graph.dialect());
   }
   return dialects.empty() ? std::set<std::string_view>{graph.dialect()} : dialects;
 }

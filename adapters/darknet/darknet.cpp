@@ -11,9 +11,7 @@ void shift_section_hints(Graph& graph, Origin shift) {
     if (graph[node].role != Node::Role::Compute) continue;
     std::vector<Attribute> attributes(graph.attributes(node).begin(), graph.attributes(node).end());
     std::ranges::find(attributes, kSectionHint, &Attribute::name)->value.integer += shift;
-    std::vector<ValueId> operands;
-    for (const UseId use : graph[node].operands) operands.push_back(graph[use].value);
-    graph.reform(node, graph[node].op, operands, graph.interner.attributes(attributes));
+    graph.reform(node, graph[node].op, graph.operands_of(node), graph.interner.attributes(attributes));
   }
 }
 

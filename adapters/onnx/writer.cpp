@@ -340,7 +340,7 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
   refuse_foreign_ops(graph, "ONNX", [&](NodeId node) {
     if (graph[node].origin != kNoOrigin) return false;
     const std::string_view domain = OpName(graph.op_name(node)).domain;
-    return !source.imports.contains(domain) && std::ranges::count(standard_library().dialects, domain) > 0;
+    return !source.imports.contains(domain) && names_a_format(domain);
   });
   if (source.needs_side_files && !source.side_files.copy_beside(out)) {
     throw FormatError("its training steps or function defaults need its side files, whose names are taken there");

@@ -40,6 +40,7 @@ class Reconciler {
     }
   }
 
+  // `given` is interned.
   void settle(ValueId value, const Type& given, bool is_declared) {
     const Type& stated = *graph_[value].type;
     is_stale_ = is_stale_ || (stated.ranked && &stated != &given && !merged(stated.shape_only(), given.shape_only()));
@@ -133,10 +134,11 @@ void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<v
   const Graph& graph = evaluator.graph;
   for (const ScopeId scope : graph.scopes_of(node)) {
     if (graph[scope].kind != Scope::Kind::Nested) continue;
+    const Type* open = evaluator.graph.interner.type(Type::open());
     const std::span<const Datum> types = types_from(evaluator, node, &OpFrame::passed_types);
     const std::vector<NodeId>& inputs = graph[scope].inputs;
     for (size_t i = 0; i < inputs.size(); ++i) {
-      action(graph.boundary_value(inputs[i]), types.size() == inputs.size() ? *types[i].type : Type::open());
+      action(graph.boundary_value(inputs[i]), *(types.size() == inputs.size() ? types[i].type : open));
     }
   }
 }
@@ -164,7 +166,7 @@ void prepare(Evaluator& evaluator, Forms& forms) {
     return;
   }
   Reconciler reconciler(graph);
-  const Type open = Type::open();
+  const Type& open = *graph.interner.type(Type::open());
   const auto enter = [&](NodeId node) {
     evaluator.pulse.beat();
     forms.raise(node);

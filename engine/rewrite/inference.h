@@ -16,7 +16,7 @@ void look_at(const OpTable& ops, Graph& graph, absl::FunctionRef<void(Evaluator&
 // datums, last until its next work.
 std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node);
 
-// Calls `action` with each input of the node's nested graphs, and the type that the definition passes to it.
+// Calls `action` with each input of the node's nested graphs, and the interned type that the definition passes to it.
 void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<void(ValueId, const Type&)> action);
 
 // Adds to what is known of a value, where `inferred` is the more recent. Whether anything was new.

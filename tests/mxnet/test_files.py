@@ -332,7 +332,7 @@ def test_other_text(tmp_path):
     assert "too many for a file of this size" in error(model)
     model.write_text(model.read_text(), "utf-16")
     assert "UTF-16" in error(model)
-    model.write_text('\n{ "rewrite_graph": 1}')
+    model.write_text("[1, 2]")
     assert "does not start as one" in error(model)
 
 
