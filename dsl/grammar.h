@@ -12,7 +12,8 @@ using enum Syntax::Kind;
 
 struct line_break : one<'\n', '\r'> {};
 struct comment : seq<one<'#'>, star<peg::not_one<'\n', '\r'>>> {};
-struct blank : sor<one<' ', '\t', '\f'>, comment> {};
+struct space : one<' ', '\t', '\f'> {};
+struct blank : sor<space, comment> {};
 struct blanks : seq<token_end, star<sor<blank, seq<at<line_break>, in_brackets, line_break>>>> {};
 struct blank_lines : star<sor<blank, line_break>> {};
 
@@ -51,8 +52,10 @@ struct integer : sor<seq<peg::istring<'0', 'x'>, plus<peg::xdigit>>, digits> {};
 struct number : seq<at<sor<peg::digit, one<'.'>>>, sor<node<Real, real, blanks>, node<Integer, integer, blanks>>> {};
 
 template <char Quote>
-struct quoted : seq<one<Quote>, star<sor<seq<one<'\\'>, peg::not_one<'\n', '\r'>>, peg::not_one<Quote, '\n', '\r'>>>,
-                    expect<"a closing quote", one<Quote>>> {};
+struct unclosed
+    : seq<one<Quote>, star<sor<seq<one<'\\'>, peg::not_one<'\n', '\r'>>, peg::not_one<Quote, '\n', '\r'>>>> {};
+template <char Quote>
+struct quoted : seq<unclosed<Quote>, expect<"a closing quote", one<Quote>>> {};
 struct string : node<String, opt<one<'b', 'r'>>, sor<quoted<'"'>, quoted<'\''>>, blanks> {};
 
 // Patterns and expressions, tightest first
