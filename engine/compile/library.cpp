@@ -32,8 +32,15 @@ def inline(body, *args) = [*Inline(*args, body=body)]
   throw Error(message, hint);
 }
 
+// An import may reach a file by another path, such as `../lib/x.rw`.
+const std::string* held_text(const std::filesystem::path& path, const FileTexts* texts) {
+  if (texts == nullptr) return nullptr;
+  const auto found = texts->find(texts->contains(path) ? path : real_path(path));
+  return found == texts->end() ? nullptr : &found->second;
+}
+
 Source read_source(const std::filesystem::path& path, FileTexts* texts) {
-  if (texts != nullptr && texts->contains(path)) return {path.string(), texts->at(path)};
+  if (const std::string* text = held_text(path, texts)) return {path.string(), *text};
   const InputFile file(path);
   if (file.bytes().size() > limits::kRuleFileBytes) {
     throw Error(fmt::format("{} is too large for a rule file, which may have {} MiB", printable(path.string()),
@@ -131,7 +138,7 @@ const Module& Library::load_path(std::string_view path, const Module* importer, 
   }
   std::filesystem::path file = importer == nullptr ? path : importer->folder / path;
   std::error_code ignored;
-  const bool is_there = (texts_ != nullptr && texts_->contains(file)) || is_regular_file(file, ignored);
+  const bool is_there = held_text(file, texts_) != nullptr || is_regular_file(file, ignored);
   if (importer != nullptr && !file.has_extension() && !is_there) file += kExtension;
   const Module*& loaded = loaded_[weakly_canonical(file, ignored).string()];
   if (loaded != nullptr && !is_other(file, ignored)) return *loaded;

@@ -69,6 +69,8 @@ class Library final : public OpTable {
   const Op* try_op(const Module& module, const Syntax& name);
   const Op& op(const Module& module, const Syntax& name);
   const Op* find_op(std::string_view name) const override;
+  // The `op` statement of a declared op.
+  Declaration declaration_of(const Op& op) const;
   const Def* role(std::string_view name) const override;
   // The member of that name in any enum.
   const Datum* enum_member(const Module& module, std::string_view name);

@@ -111,6 +111,11 @@ const Op* Library::find_op(std::string_view name) const {
   return found == ops_by_name_.end() ? const_cast<Library*>(this)->load_from_registry(name) : found->second->op;
 }
 
+Declaration Library::declaration_of(const Op& op) const {
+  const OpEntry& entry = *ops_by_name_.at(op.name());
+  return {entry.syntax, entry.module};
+}
+
 const Datum* Library::enum_member(const Module& module, std::string_view name) {
   for (const std::string& enum_name : names_of(module, {Kind::Enum})) {
     if (const Datum* member = find_attribute(enumeration(*find(module, enum_name)).members, name)) return member;

@@ -115,11 +115,9 @@ class OpCompiler {
       if (element) element->is_list = true;
       return element;
     }
-    constexpr auto kNames =
-        std::to_array<std::string_view>({"any", "bool", "int", "int32", "float", "str", "dtype", "graph", "tensor"});
-    const auto* named = std::ranges::find(kNames, type.text());
-    if (named != kNames.end() && (surely_attribute || *named != "bool")) {
-      return AttributeType{static_cast<Element>(named - kNames.begin())};
+    const auto* named = std::ranges::find(kAttributeTypeNames, type.text());
+    if (named != kAttributeTypeNames.end() && (surely_attribute || *named != "bool")) {
+      return AttributeType{static_cast<Element>(named - kAttributeTypeNames.begin())};
     }
     Declaration* declared = library_.find(module, type.text());
     if (declared != nullptr && declared->is(Kind::Enum)) {
@@ -127,7 +125,7 @@ class OpCompiler {
     }
     if (!surely_attribute) return std::nullopt;
     std::vector<std::string> known = library_.names_of(module, {Kind::Enum});
-    known.insert(known.begin(), kNames.begin(), kNames.end());
+    known.insert(known.begin(), kAttributeTypeNames.begin(), kAttributeTypeNames.end());
     throw Error(type.span, fmt::format("unknown attribute type `{}`", printable(type.text())),
                 suggestion_or_list(type.text(), known, "types"));
   }
