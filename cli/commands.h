@@ -58,6 +58,14 @@ struct TestOptions {
 };
 ExitStatus test(const TestOptions& options);
 
+struct FormatOptions {
+  std::vector<std::string> paths;
+  bool only_checks = false;
+};
+ExitStatus format_files(const FormatOptions& options);
+
+ExitStatus serve_editor();
+
 // `name=value` for each `--set`.
 std::map<std::string, std::string> parse_settings(std::span<const std::string> settings);
 

@@ -127,6 +127,16 @@ ExitStatus run(int argc, char** argv) {
   add_verify_flag(*test_command, testing.verifies, testing.verifying,
                   "Also runs each graph before and after on the real runtime");
 
+  FormatOptions formatting;
+  CLI::App* fmt_command = add_command("fmt", "Formats rule files in place", "rewrite fmt --check rules/");
+  fmt_command->add_option("files", formatting.paths, "Rule files, folders of them, or - for standard input")
+      ->required()
+      ->type_name("FILE");
+  fmt_command->add_flag("--check", formatting.only_checks, "Changes nothing, and lists the files that would change");
+
+  CLI::App* lsp_command = add_command("lsp", "Serves an editor, by the Language Server Protocol", "rewrite lsp");
+  lsp_command->add_flag("--stdio")->description("Talks over standard input and output, as it does anyway");
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -146,6 +156,8 @@ ExitStatus run(int argc, char** argv) {
   if (find_command->parsed()) return find(finding);
   if (print_command->parsed()) return print(printed, printed_weights, printing);
   if (info_command->parsed()) return info(informing);
+  if (fmt_command->parsed()) return format_files(formatting);
+  if (lsp_command->parsed()) return serve_editor();
   if (verify_command->parsed()) return verify_pair(compared, verifying);
   if (test_command->parsed() || check_command->parsed()) return test(testing);
   if (rewriting.model.empty()) {
