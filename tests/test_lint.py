@@ -51,6 +51,10 @@ def test_clang_tidy():
     assert "".join(found) == ""
 
 
+def test_rule_files_are_formatted():
+    assert complaints(BUILD / "rewrite", "fmt", "--check", *FOLDERS) == ""
+
+
 @pytest.mark.parametrize("command", ["ruff check", "ruff format --check", "mypy"])
 def test_python(command):
     assert complaints(sys.executable, "-m", *command.split()) == ""

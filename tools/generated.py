@@ -13,9 +13,14 @@ def constant(name: str) -> str:
 
 
 def wrapped(start: str, items: list[str], end: str) -> str:
-    """Breaks lines only between items."""
-    text = start + ", ".join(item.replace(" ", "\0") for item in items) + end
-    lines = textwrap.wrap(text, 120, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    """Breaks lines only between items. A rule file's bracket ends its line, so that `rewrite fmt` agrees."""
+    wrapper = textwrap.TextWrapper(120, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    body = ", ".join(item.replace(" ", "\0") for item in items)
+    if start.endswith(("(", "[")) and len(start + body + end) > wrapper.width:
+        wrapper.initial_indent = wrapper.subsequent_indent = start.removesuffix(start.lstrip()) + "  "
+        lines = [start, *wrapper.wrap(body + end.replace(" ", "\0"))]
+    else:
+        lines = wrapper.wrap(start + body + end)
     return "\n".join(lines).replace("\0", " ")
 
 
