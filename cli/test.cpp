@@ -16,7 +16,6 @@
 namespace rw::cli {
 namespace {
 
-
 // Those that its ops belong to, since rules may make ops of another dialect than the graph's.
 std::set<std::string_view> dialects_in(Graph& graph) {
   std::set<std::string_view> dialects;

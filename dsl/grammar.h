@@ -131,13 +131,18 @@ struct conjunction
 struct disjunction
     : seq<conjunction, star<suffix<Or, continued<keyword<"or">>, blank_lines, expect<"a condition", conjunction>>>> {};
 struct coalesce : seq<disjunction, star<suffix<Coalesce, symbol<"??">, expect<"an operand", disjunction>>>> {};
-struct expression : nested<coalesce, opt<suffix<Conditional, keyword<"if">, expect<"a condition", coalesce>,
-                                                expect<"`else`", keyword<"else">>, an_expression>>> {};
+// Most arguments are one token, which need not pass through every level.
+struct lone_token
+    : seq<at<plus<peg::identifier_other>, one<',', ')', ']'>>, sor<name, seq<at<digits, one<',', ')', ']'>>, number>>> {
+};
+struct conditional : nested<coalesce, opt<suffix<Conditional, keyword<"if">, expect<"a condition", coalesce>,
+                                                 expect<"`else`", keyword<"else">>, an_expression>>> {};
+struct expression : sor<lone_token, conditional> {};
 
 template <typename Type>
 struct constraint : sor<seq<node<Token, keyword<"const">>, opt<not_at<word<"where">>, Type>>, Type> {};
 struct typed : seq<expression, opt<suffix<Typed, colon, expect<"`const` or a type", nested<constraint<postfix>>>>>> {};
-struct pattern : bindable<alternatives<typed>> {};
+struct pattern : sor<lone_token, bindable<alternatives<typed>>> {};
 
 // Parts of statements
 
@@ -205,7 +210,7 @@ struct op : node<Op, keyword<"op">, a_name, star<member>, some_parameters, opt<c
                  opt<node<Default, continued<equals>, blank_lines, an_expression>>, opt<op_block>> {};
 
 struct statement
-    : sor<rule, op, test, node<Def, keyword<"def">, a_name, some_parameters, definition>,
+    : sor<rule, op, skipped_test, test, node<Def, keyword<"def">, a_name, some_parameters, definition>,
           node<Pattern, keyword<"pattern">, a_name, some_parameters, definition>,
           node<Dialect, keyword<"dialect">, a_name>, node<Import, keyword<"import">, a_string>,
           node<Param, keyword<"param">, a_name, definition>, node<Stage, keyword<"stage">, opt<name>>,

@@ -123,6 +123,7 @@ void TreeBuilder::descend(const char* position) {
 namespace {
 
 void require_utf8(const Source& source) {
+  if (std::ranges::all_of(source.text, [](char c) { return static_cast<signed char>(c) > 0; })) return;
   tao::pegtl::memory_input<tao::pegtl::tracking_mode::lazy> in(source.text, "");
   tao::pegtl::parse<tao::pegtl::star<tao::pegtl::utf8::not_one<0>>>(in);
   if (in.empty()) return;
@@ -144,6 +145,7 @@ std::unique_ptr<SyntaxTree> parse(Source source, Grammar grammar) {
   grammar::TreeBuilder builder(*tree);
   tao::pegtl::memory_input<tao::pegtl::tracking_mode::lazy> in(tree->source.text, "");
   switch (grammar) {
+    case Grammar::Untested: builder.skips_tests = true; [[fallthrough]];
     case Grammar::File: tao::pegtl::parse<grammar::file>(in, builder); break;
     case Grammar::Snippet: tao::pegtl::parse<grammar::snippet>(in, builder); break;
     case Grammar::Query: tao::pegtl::parse<grammar::whole_query>(in, builder); break;

@@ -111,6 +111,7 @@ struct SyntaxTree {
 
 enum class Grammar : uint8_t {
   File,        // a File
+  Untested,    // a File that is formatted, less its tests
   Snippet,     // a File in which a rule needs no name, as on the command line
   Query,       // a Rule with no replacement: a pattern and its conditions
   Expression,  // one value

@@ -29,6 +29,7 @@ class TreeBuilder {
   void descend(const char* position);
   void ascend() { --depth_; }
 
+  bool skips_tests = false;
   int open_brackets = 0;  // inside brackets, a line break is a blank
 
  private:
@@ -88,7 +89,10 @@ struct Words {
 template <Words Text>
 struct text : custom_rule<text<Text>> {
   static bool run(auto& in, TreeBuilder& /*builder*/, auto /*inner*/) {
-    if (!std::string_view(in.current(), in.size()).starts_with(Text.view())) return false;
+    // The source ends with a 0, which no token has.
+    for (size_t i = 0; i < Text.view().size(); ++i) {
+      if (in.current()[i] != Text.letters[i]) return false;
+    }
     in.bump(Text.view().size());
     return true;
   }
@@ -124,6 +128,23 @@ template <int Change>
 struct bracket_count : custom_rule<bracket_count<Change>> {
   static bool run(auto& /*in*/, TreeBuilder& builder, auto /*inner*/) {
     builder.open_brackets += Change;
+    return true;
+  }
+};
+
+// In a formatted file, a statement that starts a line ends before the next line that starts with a word or a comment.
+struct skipped_test : custom_rule<skipped_test> {
+  static bool run(auto& in, TreeBuilder& builder, auto /*inner*/) {
+    const std::string_view rest(in.current(), in.size());
+    if (!builder.skips_tests || !rest.starts_with("test \"") || in.current() == in.begin() ||
+        in.current()[-1] != '\n') {
+      return false;
+    }
+    size_t end = rest.find('\n');
+    while (end < rest.size() - 1 && std::string_view(" \n)]}").find(rest[end + 1]) != std::string_view::npos) {
+      end = rest.find('\n', end + 1);
+    }
+    in.bump(std::min(end, rest.size()));
     return true;
   }
 };

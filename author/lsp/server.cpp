@@ -77,7 +77,7 @@ class Server {
   bool has_exited = false;
 
  private:
-  static Json parse_message(const std::string& body) try { return parse_json(body); } catch (const FormatError& error) {
+  static Json parse_message(const std::string& body) try { return parse_json<Json>(body); } catch (const FormatError& error) {
     throw Refusal(Fault::Parse, body.empty() ? "the header states no usable Content-Length" : error.what());
   }
 
@@ -133,7 +133,7 @@ class Server {
     if (std::exchange(is_initialized_, true)) throw Refusal(Fault::InvalidRequest, "the server is initialized already");
     const Json::json_pointer formats("/capabilities/textDocument/hover/contentFormat/0");
     markdown_ = params.contains(formats) && params.at(formats) == "markdown";
-    return {{"capabilities", parse_json(kCapabilities)}, {"serverInfo", {{"name", "rewrite"}}}};
+    return {{"capabilities", parse_json<Json>(kCapabilities)}, {"serverInfo", {{"name", "rewrite"}}}};
   }
 
   // Documents

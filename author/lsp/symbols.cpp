@@ -136,9 +136,8 @@ class Collector {
     const std::string own = library_.dialect() + ".";
     for (const std::string& name : library_.op_names()) {
       const rw::Op& op = *library_.find_op(name);
-      std::string written = op_notation(name);
-      const bool has_dot = name.find('.') != std::string::npos;
-      if (!has_dot && (prefix == own || !is_capitalised(name))) written.insert(0, own);
+      std::string written = op_notation(library_.dialect(), name);
+      if (prefix == own && written.find('.') == std::string::npos) written.insert(0, own);
       if (!op.is_declared() || !written.starts_with(prefix)) continue;
       const Declaration found = library_.declaration_of(op);
       add({written.substr(prefix.size()), Op, heading(*found.syntax), (*found.syntax)[0].span, found, &op});

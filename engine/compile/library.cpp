@@ -81,7 +81,11 @@ std::string_view dialect_named(const Syntax& statement, const StandardLibrary& s
 }  // namespace
 
 Library::Library(std::string dialect, const StandardLibrary& standard, const CompileOptions& options)
-    : dialect_(std::move(dialect)), standard_(standard), params_(options.params), texts_(options.texts) {
+    : dialect_(std::move(dialect)),
+      standard_(standard),
+      params_(options.params),
+      texts_(options.texts),
+      standard_grammar_(options.with_tests ? Grammar::File : Grammar::Untested) {
   for (const auto& [name, function] : options.functions) externals_[name] = {function};
   Module& core = add_module({"std/core", std::string(kCoreOps)}, Grammar::File, dialect_);
   core.standard = true;
@@ -162,7 +166,7 @@ const Module& Library::load_standard(std::string_view dialect, std::string_view 
   if (file == standard_.files.end()) no_standard_file(standard_, dialect, name, at);
   const Module*& loaded = loaded_[fmt::format("std:{}/{}", dialect, name)];
   if (loaded != nullptr) return *loaded;
-  Module& module = add_module({fmt::format("std/{}", name), std::string(file->text)}, Grammar::File, dialect);
+  Module& module = add_module({fmt::format("std/{}", name), std::string(file->text)}, standard_grammar_, dialect);
   module.standard = true;
   loaded = &module;
   read_module(module);

@@ -124,6 +124,7 @@ class Library final : public OpTable {
   std::map<std::string, std::string> params_;
   std::map<std::string, External, std::less<>> externals_;
   FileTexts* texts_;
+  Grammar standard_grammar_;
   mutable std::recursive_mutex mutex_;
   int depth_ = 0;  // of imports, or of declarations that are being compiled
   std::deque<Module> modules_;

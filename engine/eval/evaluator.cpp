@@ -17,7 +17,7 @@ void Evaluator::reset(Slot frame_size) {
   pulse.beat();
   arena.clear();
   if (!tensors_.empty()) tensors_.clear();
-  forget_known_values();
+  known_values.start_search();
   scratch_.clear();
   slots.resize(frame_size);
   std::ranges::fill(slots, Datum());

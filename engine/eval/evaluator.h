@@ -12,6 +12,7 @@
 
 #include "engine/eval/code.h"
 #include "engine/eval/flow.h"
+#include "engine/eval/known_values.h"
 #include "engine/graph/names.h"
 #include "engine/ops/op.h"
 #include "engine/ops/type_memo.h"
@@ -111,15 +112,13 @@ class Evaluator {
   ValueId stored_constant(ValueId value);
   // `.value`
   Datum known_value(ValueId value);
-  void forget_known_values() {
-    if (!known_values_.empty()) known_values_.clear();
-  }
 
   const OpTable& table;
   const Conventions conventions;
   Graph& graph;
   Names names;
   Flow flow;
+  KnownValues known_values;
   Pulse pulse;
   TypeMemo type_memo;
   // Whatever asks the graph for more than a type counts here, so that its answer is not taken for that of a like node.
@@ -153,10 +152,10 @@ class Evaluator {
   std::deque<Op> undeclared_ops_;
   std::vector<Datum> scratch_;
   std::deque<Tensor> tensors_;
-  absl::flat_hash_map<ValueId, Datum> known_values_;
   std::map<std::string, std::unique_ptr<re2::RE2>, std::less<>> regexes_;
   int call_depth_ = 0;
   int value_depth_ = 0;
+  uint64_t depth_stops_ = 0;  // how often `.value` has met its limit
 };
 
 }  // namespace rw

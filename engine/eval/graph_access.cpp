@@ -8,7 +8,13 @@
 namespace rw {
 
 Evaluator::Evaluator(const OpTable& ops, Graph& graph)
-    : table(ops), conventions(ops.conventions()), graph(graph), names(graph), flow(graph), arena(first_block_) {}
+    : table(ops),
+      conventions(ops.conventions()),
+      graph(graph),
+      names(graph),
+      flow(graph),
+      known_values(graph),
+      arena(first_block_) {}
 Evaluator::~Evaluator() = default;
 
 const re2::RE2& Evaluator::regex(std::string_view pattern) {
@@ -67,15 +73,19 @@ ValueId Evaluator::stored_constant(ValueId value) {
 
 Datum Evaluator::known_value(ValueId value) {
   if (const ValueId stored = stored_constant(value); stored != ValueId::None) return Datum::of(&graph.constant(stored));
-  if (const auto found = known_values_.find(value); found != known_values_.end()) return found->second;
+  if (const Datum* found = known_values.find(value)) return *found;
+  const uint64_t stops = depth_stops_;
   Datum result = Datum::unknown("a value is not known before the model runs");
   const std::optional<NodeView> producer = producer_view(Datum::of(value));
   if (producer && value_depth_ < limits::kValueDepth) {
     const Scoped depth(value_depth_, value_depth_ + 1);
     const Datum computed = OpFrame(*this, *producer).value_of(value);
     if (!computed.is_unknown()) result = computed;
+  } else if (producer) {
+    ++depth_stops_;
   }
-  return known_values_[value] = result;
+  // From a nearer start, the limit would not have been met.
+  return known_values.keep(value, result, stops == depth_stops_ || result.is(Datum::Kind::Tensor));
 }
 
 }  // namespace rw

@@ -129,9 +129,9 @@ void Graph::freeze(NodeId input) {
 }
 
 void Graph::quietly(absl::FunctionRef<void()> action) {
-  const uint64_t revision = revision_;
+  const uint64_t changes = revision_ - quiet_revisions_;
   action();
-  revision_ = revision;
+  quiet_revisions_ = revision_ - changes;
 }
 
 void Graph::set_constant(ValueId value, Tensor tensor, Value::Storage storage) {
@@ -173,7 +173,6 @@ std::vector<NodeId>& Graph::interface_of(const Node& node) {
 }
 
 NodeId Graph::add_boundary(Node::Role role, ScopeId scope, ValueId value, Origin origin) {
-  const uint64_t revision = revision_;
   Node node{.op = OpId::Output, .scope = scope, .origin = origin, .role = role};
   NodeId id = NodeId::None;
   if (role == Node::Role::Input) {
@@ -184,7 +183,7 @@ NodeId Graph::add_boundary(Node::Role role, ScopeId scope, ValueId value, Origin
     id = add_node(node, {&value, 1});
   }
   if (role == Node::Role::Keep) {
-    revision_ = revision;  // no file shows it
+    ++quiet_revisions_;  // no file shows it
   } else {
     interface_of(node).push_back(id);
   }

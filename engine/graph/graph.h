@@ -131,6 +131,7 @@ class GraphState {
   IdVector<OpId, ScopeId> functions_;
   size_t op_count_ = 0;
   uint64_t revision_ = 0;
+  uint64_t quiet_revisions_ = 0;  // those that left the model as it was
 };
 
 class Graph : public GraphState {
@@ -238,7 +239,12 @@ class Graph : public GraphState {
   }
   void set_constant(ValueId value, Tensor tensor, Value::Storage storage = Value::Storage::Dense);
   void set_state(ValueId value) { values_[value].storage = Value::Storage::State; }
-  void set_type(ValueId value, const Type* type) { values_[value].type = type; }
+  void set_type(ValueId value, const Type* type) {
+    if (values_[value].type == type) return;
+    values_[value].type = type;
+    ++revision_;
+    ++quiet_revisions_;
+  }
   // Unlike `set_type`, which says what is known of the model, this changes the model.
   void retype(ValueId value, const Type* type);
   void set_scope(ValueId value, ScopeId scope) { values_[value].scope = scope; }
@@ -277,8 +283,10 @@ class Graph : public GraphState {
   void erase_value(ValueId value);
 
   // Edits after this call are changes to the model.
-  void finish_loading() { revision_ = 0; }
-  bool changed() const { return revision_ != 0; }
+  void finish_loading() { quiet_revisions_ = revision_; }
+  bool changed() const { return revision_ != quiet_revisions_; }
+  // It grows with each edit, and with all that is learnt of types.
+  uint64_t revision() const { return revision_; }
 
   // Edits within `action` are not.
   void quietly(absl::FunctionRef<void()> action);

@@ -125,6 +125,11 @@ std::optional<Polynomial> Symbols::quotient(Polynomial a, const Polynomial& b) {
 }
 
 std::optional<Datum> Symbols::calculate(Operator op, const Datum& a, const Datum& b) {
+  const auto [result, is_new] = results_.try_emplace({op, a.kind, a.integer, b.kind, b.integer});
+  return is_new ? result->second = work_out(op, a, b) : result->second;
+}
+
+std::optional<Datum> Symbols::work_out(Operator op, const Datum& a, const Datum& b) {
   using enum Operator;
   for (const Datum& side : {a, b}) {
     const bool is_small =
@@ -144,8 +149,8 @@ std::optional<Datum> Symbols::calculate(Operator op, const Datum& a, const Datum
     }
     case Minimum:
     case Maximum: {
-      if (is_at_least(minus(x, y), 0)) return op == Maximum ? a : b;
-      if (is_at_least(minus(y, x), 0)) return op == Maximum ? b : a;
+      if (is_at_least(minus(x, y), 0)) return datum_of(op == Maximum ? x : y);
+      if (is_at_least(minus(y, x), 0)) return datum_of(op == Maximum ? y : x);
       const int not_negative = (is_at_least(x, 0) ? 1 : 0) + (is_at_least(y, 0) ? 1 : 0);
       if (not_negative < (op == Maximum ? 1 : 2)) return std::nullopt;
       return Datum::of_symbol(atom(op, std::min(x, y), std::max(x, y)));

@@ -4,6 +4,8 @@
 // input, or the result of an operation that no polynomial states; none is negative. Equal expressions share a symbol.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <map>
 #include <optional>
 #include <string>
@@ -39,6 +41,7 @@ class Symbols {
   };
 
   const Entry& entry(int64_t symbol) const { return entries_[-2 - symbol]; }
+  std::optional<Datum> work_out(Operator op, const Datum& a, const Datum& b);
   Polynomial polynomial_of(const Datum& datum) const;
   std::optional<Datum> datum_of(const Polynomial& polynomial);
   int64_t atom(Operator op, const Polynomial& a, const Polynomial& b);
@@ -48,6 +51,7 @@ class Symbols {
   std::map<std::string, int64_t, std::less<>> by_name_;
   std::map<Polynomial, int64_t> by_polynomial_;
   std::map<Product, int64_t> by_broadcast_;
+  absl::flat_hash_map<std::tuple<Operator, Datum::Kind, int64_t, Datum::Kind, int64_t>, std::optional<Datum>> results_;
   std::map<std::tuple<Operator, Polynomial, Polynomial>, int64_t> by_operation_;
 };
 

@@ -151,7 +151,7 @@ class Follower {
     if (interned == graph_[value].type) return;
     before_.try_emplace(value, graph_[value].type);
     graph_.retype(value, interned);
-    evaluator_.forget_known_values();
+    evaluator_.known_values.forget_passing();
   }
 
   void set_shape(ValueId value, const Type& inferred) {
@@ -300,7 +300,7 @@ class Follower {
       before_.try_emplace(value, old);
       graph_.retype(value, graph_[value].type);
     }
-    evaluator_.forget_known_values();
+    evaluator_.known_values.forget_passing();
     return true;
   }
 
@@ -350,7 +350,7 @@ class Follower {
     if (made.is_fault()) refuse(node, made.text());
     if (!changed) return false;
     before_[made.value()] = old;
-    evaluator_.forget_known_values();
+    evaluator_.known_values.forget_passing();
     graph_.retype(made.value(), graph_[made.value()].type);
     if (vague_.contains(graph_.operand(graph_[made.value()].producer, 0))) vague_.insert(made.value());
     note_mergers(graph_[made.value()].producer);

@@ -49,7 +49,7 @@ void Draft::begin() {
 void Draft::end(bool committed) {
   if (!committed) graph_.truncate_values(first_value_);
   evaluator_.maker = nullptr;
-  evaluator_.forget_known_values();
+  evaluator_.known_values.forget_passing();
 }
 
 DraftNode* Draft::node_of(ValueId value) {

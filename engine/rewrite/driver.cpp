@@ -108,6 +108,7 @@ bool Driver::run_stage(const Stage& stage) {
   // Conditions can depend on distant nodes, so only a whole pass without a change proves the fixed point.
   for (uint64_t before = start + 1; std::exchange(before, rewrites_) != rewrites_;) {
     evaluator_.flow.forget();
+    evaluator_.known_values.forget_all();
     for (const ScopeId scope : graph_.scope_ids()) {
       worklist_.push_all(scope, [&](NodeId node) { return stage.tree.starts_at(evaluator_.op_of(node)); });
     }
