@@ -51,17 +51,17 @@ struct DTypeInfo {
 
 // In the order of DType.
 inline constexpr auto kDTypes = [] {
-  using enum DTypeInfo::Family;
-  return std::to_array<DTypeInfo>({
-      {"_", 0, Other},          {"bool", 8, Bool},        {"i2", 2, Signed},     {"i4", 4, Signed},
-      {"i8", 8, Signed},        {"i16", 16, Signed},      {"i32", 32, Signed},   {"i64", 64, Signed},
-      {"u2", 2, Unsigned},      {"u4", 4, Unsigned},      {"u8", 8, Unsigned},   {"u16", 16, Unsigned},
-      {"u32", 32, Unsigned},    {"u64", 64, Unsigned},    {"f8e4m3", 8, Float},  {"f8e5m2", 8, Float},
-      {"f8e4m3fnuz", 8, Float}, {"f8e5m2fnuz", 8, Float}, {"f8e8m0", 8, Float},  {"f6e2m3", 6, Float},
-      {"f6e3m2", 6, Float},     {"f4e2m1", 4, Float},     {"f16", 16, Float},    {"bf16", 16, Float},
-      {"f32", 32, Float},       {"f64", 64, Float},       {"c64", 64, Other},    {"c128", 128, Other},
-      {"string", 0, Other},     {"resource", 0, Other},   {"variant", 0, Other},
-  });
+  using F = DTypeInfo::Family;
+  return std::array<DTypeInfo, static_cast<size_t>(DType::Variant) + 1>{{
+      {"_", 0, F::Other},          {"bool", 8, F::Bool},        {"i2", 2, F::Signed},     {"i4", 4, F::Signed},
+      {"i8", 8, F::Signed},        {"i16", 16, F::Signed},      {"i32", 32, F::Signed},   {"i64", 64, F::Signed},
+      {"u2", 2, F::Unsigned},      {"u4", 4, F::Unsigned},      {"u8", 8, F::Unsigned},   {"u16", 16, F::Unsigned},
+      {"u32", 32, F::Unsigned},    {"u64", 64, F::Unsigned},    {"f8e4m3", 8, F::Float},  {"f8e5m2", 8, F::Float},
+      {"f8e4m3fnuz", 8, F::Float}, {"f8e5m2fnuz", 8, F::Float}, {"f8e8m0", 8, F::Float},  {"f6e2m3", 6, F::Float},
+      {"f6e3m2", 6, F::Float},     {"f4e2m1", 4, F::Float},     {"f16", 16, F::Float},    {"bf16", 16, F::Float},
+      {"f32", 32, F::Float},       {"f64", 64, F::Float},       {"c64", 64, F::Other},    {"c128", 128, F::Other},
+      {"string", 0, F::Other},     {"resource", 0, F::Other},   {"variant", 0, F::Other},
+  }};
 }();
 
 constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
