@@ -58,6 +58,7 @@ namespace {
 rw::ApplyOptions for_engine(const ApplyOptions& options, rw::Owner owner) {
   return {.kept_values = options.kept,
           .explains = options.explains,
+          .explained_rules = options.explained,
           .names_authors = options.names_authors,
           .validates = options.validates,
           .on_progress = options.on_progress,

@@ -19,6 +19,7 @@ struct RewriteOptions {
   std::string output;
   std::vector<std::string> settings;
   std::vector<std::string> skipped;
+  std::vector<std::string> explained;
   std::vector<std::string> kept;
   std::vector<std::string> shapes;
   std::string report;
@@ -52,11 +53,18 @@ ExitStatus info(const InfoOptions& options);
 struct TestOptions {
   std::vector<std::string> files;
   std::vector<std::string> settings;
-  bool only_compile = false;
   bool verifies = false;
   VerifyOptions verifying;
 };
 ExitStatus test(const TestOptions& options);
+ExitStatus check(const TestOptions& options);
+
+struct CatalogueOptions {
+  std::vector<std::string> words;  // files, names of rules, and a dialect
+  std::string dialect;
+  bool markdown = false;
+};
+ExitStatus list_rules(const CatalogueOptions& options);
 
 // `name=value` for each `--set`.
 std::map<std::string, std::string> parse_settings(std::span<const std::string> settings);

@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/json.h"
+#include "cli/progress.h"
 #include "cli/terminal.h"
 #include "dsl/text.h"
 
@@ -41,15 +42,16 @@ std::string info_text(const Model& model, const rewrite::Info& info) {
 }  // namespace
 
 ExitStatus find(const FindOptions& options) {
+  const ProgressBar progress;
   size_t total = 0;
   for (const std::string& path : options.models) {
     const Model model = Model::load(path, options.weights);
     if (options.count) {
-      total += model.count(options.pattern);
+      total += model.count(options.pattern, progress.callback());
       continue;
     }
     const std::string prefix = options.models.size() > 1 ? printable(path) + ": " : "";
-    for (const rewrite::Match& match : model.find(options.pattern)) {
+    for (const rewrite::Match& match : model.find(options.pattern, progress.callback())) {
       write(stdout, options.json ? (total == 0 ? "[\n" : ",\n") + match_json(path, match) : prefix + match_line(match));
       ++total;
     }

@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
@@ -63,6 +64,8 @@ ExitStatus run(int argc, char** argv) {
   const CLI::Option* texts = add_source("-e", "RULE", "A rule in the model's dialect; may repeat");
   add_repeated(app, "--set", rewriting.settings, "NAME=VALUE", "Sets a param");
   add_repeated(app, "--skip", rewriting.skipped, "RULE", "Leaves a rule out");
+  add_repeated(app, "--explain", rewriting.explained, "RULE",
+               "Says why a rule did not fire, for each near miss; may repeat");
   add_repeated(app, "--keep", rewriting.kept, "NAME", "This value must survive under its name, as an output does");
   add_repeated(app, "--shape", rewriting.shapes, "NAME=1,3,...",
                "Gives an input this shape first; a word frees a dimension");
@@ -116,7 +119,8 @@ ExitStatus run(int argc, char** argv) {
 
   TestOptions testing;
   CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test opt.rw");
-  CLI::App* check_command = add_command("check", "Compiles rule files without a model", "rewrite check opt.rw");
+  CLI::App* check_command =
+      add_command("check", "Finds mistakes in rule files, without a model", "rewrite check opt.rw");
   for (CLI::App* command : {test_command, check_command}) {
     command->add_option("files", testing.files, "Rule files; `std` names all standard ones")
         ->required()
@@ -126,6 +130,19 @@ ExitStatus run(int argc, char** argv) {
 
   add_verify_flag(*test_command, testing.verifies, testing.verifying,
                   "Also runs each graph before and after on the real runtime");
+
+  CatalogueOptions listing;
+  CLI::App* rules_command = add_command("rules", "Lists packs and rules with their docs, or shows a rule's source",
+                                        "rewrite rules std/optimize");
+  rules_command->add_option("names", listing.words, "std/NAME or a file to list; a rule to show; a dialect")
+      ->type_name("FILE|RULE");
+  rules_command->add_option("--dialect", listing.dialect, "Only this dialect")->type_name("DIALECT");
+  rules_command->add_flag("--markdown", listing.markdown, "Prints a catalogue in Markdown");
+
+  std::string shell;
+  CLI::App* completion_command = add_command("completion", "Prints a script that completes commands in a shell",
+                                             "source <(rewrite completion bash)");
+  completion_command->add_option("shell", shell, "The shell")->required()->type_name("bash|zsh|fish");
 
   try {
     app.parse(argc, argv);
@@ -142,12 +159,14 @@ ExitStatus run(int argc, char** argv) {
                             app.get_subcommands()[0]->get_name()));
   }
 
-  testing.only_compile = check_command->parsed();
   if (find_command->parsed()) return find(finding);
   if (print_command->parsed()) return print(printed, printed_weights, printing);
   if (info_command->parsed()) return info(informing);
   if (verify_command->parsed()) return verify_pair(compared, verifying);
-  if (test_command->parsed() || check_command->parsed()) return test(testing);
+  if (test_command->parsed()) return test(testing);
+  if (check_command->parsed()) return check(testing);
+  if (rules_command->parsed()) return list_rules(listing);
+  if (completion_command->parsed()) return write(stdout, completion_script(app, shell)), kDone;
   if (rewriting.model.empty()) {
     throw Error("no model is given", "try `rewrite --rules opt.rw model.tflite`, or `rewrite --help`");
   }

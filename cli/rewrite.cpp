@@ -7,6 +7,7 @@
 
 #include "cli/commands.h"
 #include "cli/json.h"
+#include "cli/progress.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
@@ -59,6 +60,7 @@ std::vector<RuleSource> sources_of(const RewriteOptions& options) {
 
 bool gives_same_results(const Model& model, const fs::path& output, const Report& report,
                         const RewriteOptions& options) {
+  erase_progress_bar();
   const TemporaryFolder folder;
   const fs::path trial =
       model.save(folder.path() / (output.has_extension() ? output : model.files()[0]).filename()).path;
@@ -113,6 +115,11 @@ std::map<std::string, std::string> parse_settings(std::span<const std::string> s
 ExitStatus apply_rules(const RewriteOptions& options) {
   Stopwatch stopwatch;
   Seconds seconds;
+  const ProgressBar progress;
+  if (const auto both = std::ranges::find_first_of(options.explained, options.skipped);
+      both != options.explained.end()) {
+    throw Error(fmt::format("`{}` is skipped, so there is nothing to explain", printable(*both)));
+  }
 
   Model model = Model::load(options.model, options.verifying.weights);
   const uint64_t size = model.file_bytes();
@@ -125,18 +132,22 @@ ExitStatus apply_rules(const RewriteOptions& options) {
   seconds.compile = stopwatch.lap();
 
   Report report = rules.apply(model, {.kept = options.kept,
+                                      .on_progress = progress.callback(),
+                                      .explained = options.explained,
                                       .explains = !options.quiet,
                                       .names_authors = options.verifies,
                                       .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
   refuse_to_overwrite(options, output, model);
   if (!options.quiet && options.lists_rules) write(stdout, rule_lines(report));
+  for (const rewrite::Explanation& explanation : report.explanations) write(stdout, "\n" + explanation.str());
+  if (!report.explanations.empty() && !options.quiet) write(stdout, "\n");
   if (options.verifies && !gives_same_results(model, output, report, options)) return kNegativeAnswer;
   stopwatch.lap();
 
   std::optional<OutputFile> report_file;
   if (!options.report.empty()) report_file.emplace(options.report);
-  const rewrite::Saved saved = model.save(output, {.dry_run = options.dry_run});
+  const rewrite::Saved saved = model.save(output, {.dry_run = options.dry_run, .on_progress = progress.callback()});
   seconds.save = stopwatch.lap();
   if (report_file) {
     report_file->write(report_json(report, seconds));

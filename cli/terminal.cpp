@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "cli/progress.h"
+
 namespace rw::cli {
 
 std::string styled(std::FILE* stream, Style style, std::string_view text) {
@@ -14,6 +16,7 @@ std::string styled(std::FILE* stream, Style style, std::string_view text) {
 }
 
 void write(std::FILE* stream, std::string_view text) {
+  erase_progress_bar();
   if (stream == stderr) std::fflush(stdout);  // so that the two keep their order in one pipe
   std::fwrite(text.data(), 1, text.size(), stream);
 }

@@ -1,4 +1,4 @@
-// The commands that only look at rule files: test and check.
+// `rewrite test`: runs the tests in rule files.
 #include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
@@ -71,11 +71,6 @@ ExitStatus test(const TestOptions& options) {
       const std::array<RuleSource, 1> sources = {{{RuleSource::Kind::File, file}}};
       const Rules rules(dialect, sources, standard_library(),
                         {.params = parse_settings(options.settings), .with_tests = true});
-      if (options.only_compile) {
-        write(stdout, fmt::format("{}: {} and {} for {}\n", printable(file), counted(rules.rule_count(), "rule"),
-                                  counted(rules.test_count(), "test"), dialect));
-        continue;
-      }
       std::vector<TestResult> own = rules.run_tests();
       for (size_t i = 0; i < own.size(); ++i) {
         if (trials && !own[i].failure && dialect != "custom") trials->add(rules, dialect, i, results.size());
@@ -83,7 +78,6 @@ ExitStatus test(const TestOptions& options) {
       }
     }
   }
-  if (options.only_compile) return kDone;
   if (trials) trials->judge(results, options.verifying);
   size_t failed = 0;
   for (const TestResult& result : results) {

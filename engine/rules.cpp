@@ -1,6 +1,7 @@
 #include "engine/rules.h"
 
 #include "engine/compile/program.h"
+#include "engine/match/explainer.h"
 #include "engine/match/search.h"
 #include "engine/rewrite/driver.h"
 #include "engine/rewrite/inference.h"
@@ -86,7 +87,10 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
     return other;
   };
   driver.adapter_pass = options.adapter_pass;
+  Explainers explainers(evaluator, program_->rules, options.explained_rules);
+  if (!options.explained_rules.empty()) driver.watcher = &explainers;
   driver.run(program_->stages);
+  report.explanations = explainers.finish();
   report.notes = std::move(driver.notes);
   report.nodes_after = graph.op_count();
   report.rules = rule_reports(*program_, driver, evaluator, matcher, options.explains);

@@ -31,6 +31,7 @@ struct CompileOptions {
 struct ApplyOptions {
   std::vector<std::string> kept_values;
   bool explains = true;  // find the closest miss of each rule of the user's that never fired
+  std::vector<std::string> explained_rules;
   ModelLoader load_other;
   AdapterPass adapter_pass;
   bool names_authors = false;

@@ -135,7 +135,7 @@ void compile_tests(Program& program, const Module& module, std::span<const Synta
 std::unique_ptr<Program> compile(std::string dialect, std::span<const RuleSource> sources,
                                  const StandardLibrary& standard, const CompileOptions& options) {
   auto program = std::make_unique<Program>(std::move(dialect), standard, options);
-  const std::vector<const Module*> modules = load(program->library, sources);
+  const std::vector<const Module*>& modules = program->sources = load(program->library, sources);
   program->library.require_params_exist();
 
   StageBuilder builder(*program, options);

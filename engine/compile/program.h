@@ -10,6 +10,7 @@ struct Program {
       : library(std::move(dialect), standard, options) {}
 
   Library library;
+  std::vector<const Module*> sources;
   std::deque<Rule> rules;  // as they were written
   std::deque<Rule> forbids;
   std::vector<Stage> stages;

@@ -92,6 +92,7 @@ void Driver::count(const Rule& rule) {
 }
 
 bool Driver::run_stage(const Stage& stage) {
+  if (watcher != nullptr) watcher->begin(stage);
   if (stage.rules.empty()) return repeat(stage.repeated);
   if (stage.rules[0]->pass != nullptr) return run_pass(stage.rules);
   reach_ = std::ranges::max(stage.rules, {}, &Rule::depth)->depth - 1;
@@ -105,6 +106,7 @@ bool Driver::run_stage(const Stage& stage) {
     for (NodeId node = worklist_.pop(); node != NodeId::None; node = worklist_.pop()) {
       evaluator_.pulse.beat(1);
       if (graph_[node].role == Node::Role::Keep) continue;
+      if (watcher != nullptr) watcher->visit(node);
       stage.tree.find(evaluator_, node, candidates_);
       const uint64_t untouched = rewrites_;
       for (size_t i = 0; i < candidates_.size() && rewrites_ == untouched; ++i) {
@@ -146,7 +148,9 @@ bool Driver::on_match(const Rule& rule, Datum subject, NodeId root) {
   }
 
   const IdRange<ValueId> values_before = graph_.value_ids();
-  switch (rewriter_.apply(rule, matcher_.claims())) {
+  const Rewriter::Outcome outcome = rewriter_.apply(rule, matcher_.claims());
+  if (watcher != nullptr) watcher->attempted({rule, subject, matcher_.claims(), outcome, rewriter_.refusal()});
+  switch (outcome) {
     case Rewriter::Outcome::Unchanged: return true;
     case Rewriter::Outcome::Refused:
       if (Tally& tally = tallies_[&rule]; tally.count == 0 && !tally.refusal) {

@@ -6,6 +6,7 @@
 #include "engine/other_model.h"
 #include "engine/report.h"
 #include "engine/rewrite/rewriter.h"
+#include "engine/rewrite/watcher.h"
 #include "engine/rewrite/worklist.h"
 
 namespace rw {
@@ -43,6 +44,7 @@ class Driver {
 
   ModelLoader load_other;
   AdapterPass adapter_pass;
+  Watcher* watcher = nullptr;
   std::vector<std::string> notes;
 
  private:

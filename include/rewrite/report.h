@@ -1,6 +1,7 @@
 // What running rules did.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>
@@ -29,6 +30,43 @@ struct RuleReport {
   std::string why_not() const;
 };
 
+// One reason why a rule did not fire, for all the nodes that share it.
+struct Cause {
+  // The nearest to firing first.
+  enum class Kind : uint8_t {
+    Refused,   // it matched, and a guarantee refused the rewrite
+    Taken,     // it matched, and another rewrite came first
+    Late,      // it matched only after the rule's stage
+    Needless,  // it matched, and nothing would change, or `[once]` forbids it
+    Near,      // a part of the pattern or a condition fails
+    Far,       // only the root's op fits
+    Absent,    // the model lacks the root's op
+  };
+  struct Example {
+    std::string node;  // the root, as in `CONV_2D "conv1"`; empty if the cause is at no node
+    std::string found;
+  };
+
+  Kind kind = Kind::Near;
+  std::string title;
+  size_t count = 0;     // of nodes
+  Location location;    // of the part of the rule
+  std::string excerpt;  // its line, and under that a caret
+  std::string expected;
+  std::vector<Example> examples;  // the first few
+  std::string edit;               // what gets these nodes past this cause
+};
+
+struct Explanation {
+  std::string rule;
+  Location location;
+  size_t fired = 0;
+  std::vector<Cause> causes;  // the nearest first
+
+  // As the command words it, in whole lines.
+  std::string str() const;
+};
+
 // A match of a `forbid`.
 struct Violation {
   std::string message;
@@ -42,6 +80,7 @@ struct Violation {
 
 struct Report {
   std::vector<RuleReport> rules;
+  std::vector<Explanation> explanations;  // of `ApplyOptions::explained`
   std::vector<Violation> violations;
   std::map<std::string, std::string> authors;  // for a value's name, the rule that made it or changed what it reads
   std::vector<std::string> notes;              // what the user should hear

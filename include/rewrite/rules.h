@@ -33,9 +33,10 @@ struct ApplyOptions {
   Params params;                  // over those of the rules
   std::vector<std::string> kept;  // values that must survive under their names, as outputs do
   OnProgress on_progress;
-  bool explains = true;        // fills `RuleReport::closest`
-  bool names_authors = false;  // fills `Report::authors`
-  bool validates = false;      // checks the engine's invariants after each rewrite, which is slow
+  std::vector<std::string> explained;  // rules for `Report::explanations`; a name that none has is an Error
+  bool explains = true;                // fills `RuleReport::closest`
+  bool names_authors = false;          // fills `Report::authors`
+  bool validates = false;              // checks the engine's invariants after each rewrite, which is slow
 };
 
 // Immutable, so one object can serve many threads at once. Copies are cheap.
