@@ -40,7 +40,9 @@ std::string Explanation::str() const {
   }
   if (far > 0) groups += fmt::format("\nonly the root op fits at {}\n", rw::counted(far, "other node"));
   return fmt::format("{} ({}) {}{}\n{}", rule, location.str(),
-                     fired == 0 ? "never fired" : "fired " + rw::counted(fired, "time"),
+                     fired == 0   ? "never fired"
+                     : fired == 1 ? "fired once"
+                                  : "fired " + rw::counted(fired, "time"),
                      missed == 0 ? "" : ", and missed " + rw::counted(missed, "node"), groups);
 }
 

@@ -181,8 +181,9 @@ end
                                           is_main ? joined(names) : command.name);
     // Files are the default, and to force them here would force them on each option too.
     if (!command.arguments.files) text += start + " -f\n";
-    if (!command.arguments.words.empty())
+    if (!command.arguments.words.empty()) {
       text += fmt::format("{} -a {}\n", start, literal(joined(command.arguments.words)));
+    }
     for (const Option& option : command.options) {
       text += start;
       for (const std::string& name : option.names) {

@@ -16,8 +16,9 @@ using rewrite::Model;
 
 std::string match_line(const rewrite::Match& match) {
   std::string line = styled(stdout, Style::Bold, match.text);
-  for (const rewrite::Match::Binding& binding : match.bindings)
+  for (const rewrite::Match::Binding& binding : match.bindings) {
     line += fmt::format("  {}={}", binding.name, binding.text);
+  }
   return line + "\n";
 }
 

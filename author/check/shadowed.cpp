@@ -18,6 +18,31 @@ namespace {
 using Kind = Step::Kind;
 using Fingerprints = std::vector<uint64_t>;
 
+// The texts of what a replacement computes that has no result on some models: a shape may be dynamic, and a list that
+// is searched may be empty. Each acts as one more condition.
+class Needs {
+ public:
+  explicit Needs(const Rule& rule) {
+    for (const Statement& statement : rule.replacement) add(statement.value);
+  }
+
+  bool includes(const Needs& other) const { return std::ranges::includes(texts_, other.texts_); }
+
+ private:
+  void add(const Code& code) {
+    const bool may_be_unknown =
+        code.is(Code::Kind::Member) &&
+        (code.member == Member::Shape || code.member == Member::Size || code.member == Member::Value);
+    const bool may_be_empty = code.is(Code::Kind::Index) && !code.args[0].is(Code::Kind::Load);
+    if (may_be_unknown || may_be_empty || (code.def != nullptr && code.def->external)) texts_.insert(code.span.text());
+    if (code.def != nullptr && defs_.insert(code.def).second) add(code.def->body);
+    for (const Code& argument : code.args) add(argument);
+  }
+
+  std::set<std::string_view> texts_;
+  std::set<const Def*> defs_;
+};
+
 struct Split {
   Plan pattern;
   std::vector<const Code*> conditions;
@@ -104,6 +129,7 @@ class StageCheck {
   StageCheck(const Program& program, const Stage& stage) : library_(program.library), stage_(stage) {
     for (const Rule* rule : stage.rules) {
       splits_.push_back(split(rule->plan));
+      needs_.emplace_back(*rule);
       const uint64_t hash = fingerprint(rule->plan);
       twins_.push_back(first_of_plan_.contains(hash) ? std::optional(first_of_plan_[hash]) : std::nullopt);
       if (!rule->once) first_of_plan_.try_emplace(hash, twins_.size() - 1);
@@ -112,10 +138,10 @@ class StageCheck {
 
   // The rules that together take all matches of this one; none if it has some for itself.
   std::set<uint32_t> shadows_of(uint32_t later) {
-    if (later == 0) return {};
+    if (later == 0 || rule(later).fallback) return {};
     const Sketches sketches = sketch(rule(later).plan);
     std::set<uint32_t> shadows;
-    if (twins_[later] && !allows_less_sharing(*twins_[later], later, rule(later).depth)) {
+    if (twins_[later] && !is_pickier(*twins_[later], later, rule(later).depth)) {
       shadows = {*twins_[later]};
     } else if (!sketches.is_complete ||
                !std::ranges::all_of(sketches.all, [&](const Sketch& one) { return is_covered(later, one, shadows); })) {
@@ -129,8 +155,9 @@ class StageCheck {
  private:
   const Rule& rule(uint32_t index) const { return *stage_.rules[index]; }
 
-  bool allows_less_sharing(uint32_t earlier, uint32_t later, size_t ops) const {
-    return rule(later).shared && !rule(earlier).shared && ops > 1;
+  // Whether the earlier rule may be refused at a match of that many ops for a reason that the later has not.
+  bool is_pickier(uint32_t earlier, uint32_t later, size_t ops) const {
+    return (rule(later).shared && !rule(earlier).shared && ops > 1) || !needs_[later].includes(needs_[earlier]);
   }
 
   bool is_covered(uint32_t later, const Sketch& sketch, std::set<uint32_t>& shadows) {
@@ -154,20 +181,20 @@ class StageCheck {
       return std::ranges::all_of(ways, [&](const Fingerprints& given) {
         const auto shadow = std::ranges::find_if(candidates, [&](uint32_t earlier) {
           return witness->matcher.search(splits_[earlier].pattern, witness->root, {}, [&] {
-            return !allows_less_sharing(earlier, later, witness->matcher.claims().size()) &&
+            return !is_pickier(earlier, later, witness->matcher.claims().size()) &&
                    judge.follows(rule(earlier), splits_[earlier], given);
           });
         });
         return shadow != candidates.end() && (shadows.insert(*shadow), true);
       });
-    } catch (const Error&) {  // a definition or a condition that cannot take an unknown
+    } catch (const std::runtime_error&) {  // a definition or a condition that cannot take an unknown
       return false;
     }
   }
 
   std::vector<uint32_t> candidates_before(uint32_t later, Witness& witness) const {
     const bool is_node = witness.root.is(Datum::Kind::Node);
-    const NodeId node = is_node ? witness.root.node() : witness.graph[witness.root.value()].producer;
+    const NodeId node = node_behind(witness.graph, witness.root);
     std::vector<uint32_t> candidates;
     if (node != NodeId::None) stage_.tree.find(witness.evaluator, node, candidates);
     for (uint32_t i = 0; node == NodeId::None && i < later; ++i) candidates.push_back(i);
@@ -188,6 +215,7 @@ class StageCheck {
   const Library& library_;
   const Stage& stage_;
   std::vector<Split> splits_;
+  std::vector<Needs> needs_;
   absl::flat_hash_map<uint64_t, uint32_t> first_of_plan_;
   std::vector<std::optional<uint32_t>> twins_;  // an earlier rule with the very same plan
 };
@@ -205,7 +233,7 @@ Finding shadowed(const Stage& stage, const Rule& rule, const std::set<uint32_t>&
   finding.place = place_at(rule.span, fmt::format("`{}` is shadowed: wherever it matches, {} matches first", rule.name,
                                                   fmt::join(names, " or ")));
   finding.fix =
-      fmt::format("{} `{}`, narrow that rule, or remove this one",
+      fmt::format("{} `{}`, narrow that rule, or mark this one [fallback] if it is for refusals",
                   first.priority > rule.priority ? "give it a higher priority than" : "move it before", first.name);
   return finding;
 }

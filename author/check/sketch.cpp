@@ -247,8 +247,9 @@ class Sketcher {
       case Kind::LoopBegin:
         require(sketch[in].items.has_value(), Outcome::TooHard);
         slot(step.other) = 0;
-        for (const LoopVariable& variable : step.loop)
+        for (const LoopVariable& variable : step.loop) {
           slot(variable.collected) = fresh({.items = std::vector<TermId>()});
+        }
         return;
       case Kind::LoopNext:
         if (slot(step.other) == std::ssize(*sketch[in].items)) return jump_if(true);

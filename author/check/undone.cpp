@@ -50,7 +50,7 @@ Cycle cycle_on(Witness& witness, const Stage& stage) {
     driver.run({&stage, 1});
   } catch (const CycleWatcher::Stop&) {
     return watcher.cycle;
-  } catch (const Error&) {  // as from a pass that needs the names of a real model
+  } catch (const std::runtime_error&) {  // as from a pass that needs the names of a real model
     return {};
   }
   return {};

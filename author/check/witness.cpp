@@ -309,7 +309,7 @@ bool Witness::fires(const Rule& rule) {
       outcome = rewriter.apply(rule, matcher.claims());
       return outcome != Rewriter::Outcome::Refused;
     });
-  } catch (const Error&) {  // as from an extern function, which only an embedding program has
+  } catch (const std::runtime_error&) {  // as from an extern function, which only an embedding program has
     return false;
   }
   return outcome == Rewriter::Outcome::Changed;

@@ -14,6 +14,8 @@ void read_options(ExpressionCompiler& compiler, const Syntax& options, Rule& rul
     const Syntax& name = option->is(Kind::Keyword) ? (*option)[0] : *option;
     if (option->is_name("once") || option->is_name("shared")) {
       (option->is_name("once") ? rule.once : rule.shared) = true;
+    } else if (option->is_name("fallback")) {
+      rule.fallback = true;
     } else if (name.is_name("priority")) {
       const Code value = option->is(Kind::Keyword) ? compiler.compile((*option)[1]) : Code();
       if (!value.constant.is(Datum::Kind::Int)) {
@@ -21,7 +23,7 @@ void read_options(ExpressionCompiler& compiler, const Syntax& options, Rule& rul
       }
       rule.priority = value.constant.integer;
     } else {
-      const std::vector<std::string> known = {"once", "shared", "priority"};
+      const std::vector<std::string> known = {"once", "shared", "priority", "fallback"};
       throw Error(option->span, fmt::format("unknown option `{}`", printable(option->text())),
                   suggestion_or_list(name.text(), known, "options"));
     }

@@ -1,10 +1,11 @@
 // Why a condition does not hold: the values of the parts that decided it.
-#include <absl/strings/ascii.h>
 #include <fmt/ranges.h>
+#include <re2/re2.h>
 
 #include "dsl/text.h"
 #include "engine/compile/expression_compiler.h"
 #include "engine/match/mismatch.h"
+#include "engine/text/notation.h"
 
 namespace rw {
 namespace {
@@ -15,8 +16,8 @@ using Kind = Code::Kind;
 bool is_param(const Code& code) {
   const std::string_view text = code.span.text();
   if (code.is(Kind::Def)) return text == code.def->name;
-  return code.is(Kind::Constant) && !code.constant.is(Datum::Kind::Op) && absl::ascii_islower(text[0]) &&
-         !constant_named(text);
+  static const RE2 kVariable(R"([a-z_]\w*)");
+  return code.is(Kind::Constant) && RE2::FullMatch(std::string(text), kVariable) && !constant_named(text);
 }
 
 // It evaluates only what the condition itself did, since one part may be the guard of another.
@@ -35,6 +36,7 @@ class Parts {
         return;
       }
       case Kind::Def: return add_call(code);
+      case Kind::Is: return add_origin(code.args[0]);
       case Kind::Comprehension: return add(code.args[1].args[1]);
       case Kind::Member:
       case Kind::Coalesce: return;
@@ -67,6 +69,13 @@ class Parts {
  private:
   static void add_once(std::vector<std::string>& texts, std::string text) {
     if (std::ranges::count(texts, text) == 0) texts.push_back(std::move(text));
+  }
+
+  void add_origin(const Code& code) {
+    const Datum value = evaluator_.evaluate(code);
+    const NodeId node = value.is(Datum::Kind::Value) ? evaluator_.graph[value.value()].producer : NodeId::None;
+    if (node == NodeId::None) return add(code);
+    add_once(values, fmt::format("{} is from {}", quoted_source(code.span), describe(evaluator_.graph, node)));
   }
 
   // Where one side decides, only that.

@@ -191,13 +191,15 @@ void Explainer::note_miss(Datum root) {
     const std::optional<Failure> failure = farthest_failure(evaluator_, *matcher_, rule_, root);
     if (!failure) return;
     Record& record = record_of(root);
-    if (has_matched(record.kind)) return;
+    // Where a match was lost to no rewrite of its own nodes, what is wrong now says more.
+    const bool has_lapsed = record.kind == Kind::Taken && taker_of(record).rule == nullptr;
+    if (has_matched(record.kind) && !has_lapsed) return;
     record.name = describe_root(graph_, root);
     record.reach = failure->reach;
     record.mismatch = diagnose(evaluator_, *matcher_, rule_, root, *failure);
 
     const size_t half_ops = failure->reach.half_ops;
-    const NodeId node = root.is(Datum::Kind::Node) ? root.node() : graph_[root.value()].producer;
+    const NodeId node = node_behind(graph_, root);
     const bool takes_any_op = std::ranges::any_of(rule_.paths, [](const auto& path) { return path[0].op == nullptr; });
     const bool lacks_an_op =
         (failure->kind == Step::Kind::Producer && half_ops != 1) || (node != NodeId::None && !ops_fit(shapes_, node));
@@ -229,12 +231,17 @@ bool Explainer::is_gone(const Record& record) const {
   return record.root.is(Datum::Kind::Node) ? graph_[record.root.node()].erased : graph_[record.root.value()].erased;
 }
 
-Mismatch Explainer::taken(const Record& record) const {
+Explainer::Taking Explainer::taker_of(const Record& record) const {
   Taking by;
   for (const NodeId node : record.matched) {
     const Taking taking = taking_of(node);
     if (taking.rule != nullptr && (by.rule == nullptr || (taking.is_settled && !by.is_settled))) by = taking;
   }
+  return by;
+}
+
+Mismatch Explainer::taken(const Record& record) const {
+  const Taking by = taker_of(record);
   Mismatch result{rule_.span, "another rule came first", "the match still there at the rule's turn",
                   "an earlier rewrite changed or removed it", "put this rule in a stage of its own, before the others"};
   if (by.rule == nullptr) return result;
@@ -265,7 +272,7 @@ rewrite::Explanation Explainer::finish() {
   for (const auto& [key, record] : records_) {
     if (record.fired) continue;
     if (!has_matched(record.kind) && is_gone(record)) {
-      const NodeId node = record.root.is(Datum::Kind::Node) ? record.root.node() : graph_[record.root.value()].producer;
+      const NodeId node = node_behind(graph_, record.root);
       if (newest[record.name] != &record || (node != NodeId::None && taking_of(node).rule == &rule_)) continue;
     }
     groups.add(record.kind, record.kind == Kind::Taken ? taken(record) : record.mismatch, record.name, record.reach);

@@ -52,6 +52,7 @@ class Explainer final : public Watcher {
   void note_miss(Datum root);
   void guarded(absl::FunctionRef<void()> action);
   Record& record_of(Datum root);
+  Taking taker_of(const Record& record) const;
   Mismatch taken(const Record& record) const;
   bool is_gone(const Record& record) const;
   Taking taking_of(NodeId node) const { return index_of(node) < takings_.size() ? takings_[node] : Taking(); }

@@ -10,11 +10,6 @@ namespace {
 
 using Kind = Step::Kind;
 
-NodeId node_behind(const Graph& graph, const Datum& datum) {
-  if (datum.is(Datum::Kind::Node)) return datum.node();
-  return datum.is(Datum::Kind::Value) ? graph[datum.value()].producer : NodeId::None;
-}
-
 }  // namespace
 
 Matcher::Matcher(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.graph) { evaluator.tester = this; }

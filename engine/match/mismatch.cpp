@@ -15,11 +15,6 @@ using Kind = Step::Kind;
 
 constexpr std::string_view kFixShapes = "give the inputs fixed shapes with --shape";
 
-NodeId node_of(const Graph& graph, const Datum& datum) {
-  if (datum.is(Datum::Kind::Node)) return datum.node();
-  return datum.is(Datum::Kind::Value) ? graph[datum.value()].producer : NodeId::None;
-}
-
 bool has_wanted_op(Evaluator& evaluator, const Step& producer, NodeId node) {
   if (node == NodeId::None) return false;
   return producer.ops.empty() ? evaluator.graph[node].role == Node::Role::Compute
@@ -28,8 +23,8 @@ bool has_wanted_op(Evaluator& evaluator, const Step& producer, NodeId node) {
 
 Reach reach_of(Evaluator& evaluator, const Matcher& matcher, const Plan& plan, const Step& step) {
   constexpr int kMostCalls = 8;  // deeper calls have bound more nodes, which then decides
-  const bool is_halfway =
-      step.kind == Kind::Producer && has_wanted_op(evaluator, step, node_of(evaluator.graph, evaluator.slot(step.in)));
+  const bool is_halfway = step.kind == Kind::Producer &&
+                          has_wanted_op(evaluator, step, node_behind(evaluator.graph, evaluator.slot(step.in)));
   Reach reach{2 * matcher.claims().size() + (is_halfway ? 1 : 0), 0};
   const Step* outer = &step;
   size_t frame = evaluator.frame;
@@ -70,7 +65,7 @@ class Diagnosis {
         span_{step_.span.source, alternatives[0]->span.begin, step_.span.end},
         source_(quoted_source(span_)),
         in_(step_.in == kNoSlot ? Datum() : evaluator.slot(step_.in)),
-        root_(node_of(graph_, root)) {}
+        root_(node_behind(graph_, root)) {}
 
   Mismatch mismatch() {
     Mismatch result = of_step();
@@ -116,7 +111,7 @@ class Diagnosis {
     if (value.is(Datum::Kind::Value) && graph_[value.value()].is_constant()) {
       return "the constant " + shown(evaluator_, value);
     }
-    const NodeId node = node_of(graph_, value);
+    const NodeId node = node_behind(graph_, value);
     if (node == NodeId::None || value.is(Datum::Kind::Node)) return notation(graph_, value);
     const bool is_input = graph_[node].role == Node::Role::Input;
     return notation(graph_, value) + (is_input ? ", an input" : ", from " + op_notation(graph_.op_name(node)));
@@ -126,7 +121,7 @@ class Diagnosis {
 
   Mismatch of_producer() {
     if (in_.is_none()) return absent_operand("lacks an operand that the pattern needs");
-    const NodeId node = node_of(graph_, in_);
+    const NodeId node = node_behind(graph_, in_);
     if (!has_wanted_op(evaluator_, step_, node)) return other_op(node);
     const std::string name = describe(graph_, node);
     if (graph_[node].role != Node::Role::Compute && graph_[graph_[node].scope].kind != Scope::Kind::Entry) {
@@ -193,7 +188,9 @@ class Diagnosis {
     std::string sentence =
         fmt::format("reads {}, which is {}not {}", notation(graph_, in_), names_op ? "from " + op + ", " : "",
                     phrases.empty() ? "made by an op" : fmt::format("{}", fmt::join(phrases, " or ")));
-    if (is_found_by_reading()) return no_other_reader(source_, describe_root(graph_, in_), std::move(sentence));
+    if (is_found_by_reading()) {
+      return no_other_reader(source_, "only other ops, such as " + describe_root(graph_, in_), std::move(sentence));
+    }
 
     Mismatch result{.title = "another op is there",
                     .expected = ops.empty() ? "an op" : fmt::format("{}", fmt::join(ops, " or ")),
@@ -201,11 +198,12 @@ class Diagnosis {
                     .general_edit = "allow the other ops with `|`, or take any value by a plain name",
                     .sentence = std::move(sentence)};
     result.is_one_op_away = computes && !graph_[node].operands.empty() &&
-                            has_wanted_op(evaluator_, step_, node_of(graph_, Datum::of(graph_.operand(node, 0))));
+                            has_wanted_op(evaluator_, step_, node_behind(graph_, Datum::of(graph_.operand(node, 0))));
     if (result.is_one_op_away) {
       result.title = "an op stands in between";
-      result.edit = fmt::format("let it through, as in `{}?({}{})`", op, source_.substr(1, source_.size() - 2),
-                                present_operand_count(graph_, node) > 1 ? ", *_" : "");
+      result.edit = fmt::format("let it through, as in `{}?({}{}{})`", op, source_.substr(1, source_.size() - 2),
+                                present_operand_count(graph_, node) > 1 ? ", *_" : "",
+                                OpFrame(evaluator_, node).significant_attributes().size > 0 ? ", **_" : "");
       result.general_edit = "let it through with an optional op, as in `Op?(...)`";
     } else {
       result.edit = names_op ? fmt::format("write {0}, or allow both with `({1} | {0})`", op, fmt::join(ops, " | "))
@@ -257,7 +255,7 @@ class Diagnosis {
     return {.title = "an attribute is not named",
             .expected = "the default of each attribute that is not named",
             .found = fmt::format("{}{}", fmt::join(settings, ", "), on(in_.node())),
-            .edit = fmt::format("name {}, or add **attrs", fmt::join(names, " and ")),
+            .edit = fmt::format("name {}, or add **attrs", fmt::join(names, ", ")),
             .general_edit = "add **attrs",
             .sentence =
                 fmt::format("{} has {}; name {}, or add **attrs", describe(graph_, in_.node()), settings[0], names[0])};
@@ -341,12 +339,15 @@ class Diagnosis {
     const bool is_close = in_.is(Datum::Kind::Value) && step_.kind == Kind::Equals && wanted.is(Datum::Kind::Float) &&
                           is_literal && approximately(evaluator_, in_, wanted).is_true();
     const std::string general = "write `_` or a name, which match any";
+    const bool is_attribute = !name.empty() && name != "dtype" && name != "a dimension";
     return {.title = name.empty()            ? "a constant differs"
                      : name == "dtype"       ? "the element type differs"
                      : name == "a dimension" ? "a dimension differs"
                                              : "an attribute differs",
             .expected = source_,
-            .found = is_literal || !in_.is(Datum::Kind::Value) ? found : origin(in_),
+            .found = is_attribute                                ? fmt::format("{}={}", name, found)
+                     : is_literal || !in_.is(Datum::Kind::Value) ? found
+                                                                 : origin(in_),
             .edit = is_close     ? fmt::format("write `approx({})`", printable(step_.span.text()))
                     : is_literal ? fmt::format("write `{}`, or `_` to match any", found)
                                  : general,
@@ -415,7 +416,7 @@ Mismatch diagnose(Evaluator& evaluator, Matcher& matcher, const Rule& rule, Datu
                           if (count++ != failure.ordinal) return;
                           try {
                             mismatch = Diagnosis(evaluator, alternatives, root).mismatch();
-                          } catch (const Undefined& cause) {
+                          } catch (const std::runtime_error& cause) {
                             mismatch.span = step.span;
                             mismatch.found = printable(cause.what());
                           }
