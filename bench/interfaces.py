@@ -47,7 +47,9 @@ def on_a_proto(name: str, path: Path) -> Row:
     proto = onnx.load(path)
     slim = importlib.import_module("onnxslim").slim
     theirs = median_of(lambda: timed(partial(slim, onnx.load(path))), 1)
-    return Row(f"`std/optimize` on the `ModelProto` of {name}", median_of(lambda: timed(ours), 5), "onnxslim", theirs, 1 / 5)
+    return Row(
+        f"`std/optimize` on the `ModelProto` of {name}", median_of(lambda: timed(ours), 5), "onnxslim", theirs, 1 / 5
+    )
 
 
 def rows() -> Iterator[Row]:

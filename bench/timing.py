@@ -108,7 +108,9 @@ class Row:
         ours, theirs = (f"{n * (1000 if self.unit == 'ms' else 1):,.1f} {self.unit}" for n in (self.ours, self.theirs))
         ratio = self.ours / self.theirs
         words = f"{1 / ratio:,.1f}x less" if ratio < 0.75 else f"{ratio:.2f}x"
-        return f"| {self.work} | {ours} | {self.peer} | {theirs} | {words}{', TARGET MISSED' if self.is_missed else ''} |"
+        return (
+            f"| {self.work} | {ours} | {self.peer} | {theirs} | {words}{', TARGET MISSED' if self.is_missed else ''} |"
+        )
 
 
 def show(rows: Iterable[Row]) -> int:

@@ -23,6 +23,18 @@ function(rw_bundle target destination libraries rpath)
   install(TARGETS ${target} RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${destination})
   install(RUNTIME_DEPENDENCY_SET ${target}_libraries DESTINATION ${libraries}
           PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
+  # A wheel has no links, and would hold each library twice.
+  install(CODE "set(folder [[${libraries}]])")
+  install(CODE [[
+    cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX})
+    file(GLOB libraries ${folder}/*)
+    foreach(library IN LISTS libraries)
+      if(IS_SYMLINK ${library})
+        file(REAL_PATH ${library} real)
+        file(RENAME ${real} ${library})
+      endif()
+    endforeach()
+  ]])
 endfunction()
 
 if(SKBUILD)

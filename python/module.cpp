@@ -57,9 +57,13 @@ void bind_results(nb::module_& module) {
   nb::class_<Violation>(module, "Violation")
       .def_prop_ro("is_certain", [](const Violation& self) { return !self.undecided; })
       .def_prop_ro("text", &Violation::str);
+  nb::class_<rewrite::Explanation>(module, "Explanation")
+      .def_ro("rule", &rewrite::Explanation::rule)
+      .def_prop_ro("text", &rewrite::Explanation::str);
   nb::class_<Report>(module, "Report")
       .def_ro("rules", &Report::rules)
       .def_ro("violations", &Report::violations)
+      .def_ro("explanations", &Report::explanations)
       .def_ro("notes", &Report::notes)
       .def_ro("nodes_before", &Report::nodes_before)
       .def_ro("nodes_after", &Report::nodes_after);
@@ -84,7 +88,6 @@ void bind_results(nb::module_& module) {
 }
 
 void bind_model(nb::module_& module) {
-  const auto any = [] { return nb::arg().none(); };
   nb::class_<Model>(module, "Model")
       .def_static("load", &Model::load, Released())
       .def_static("from_bytes",
@@ -99,7 +102,7 @@ void bind_model(nb::module_& module) {
             const rewrite::Saved saved = self.save(path, {.on_progress = watching(progress)});
             return std::pair(saved.path, saved.notes);
           },
-          nb::arg(), any(), Released())
+          nb::arg(), nb::arg().none(), Released())
       .def("to_bytes",
            [](const Model& self) {
              const std::string bytes = released([&, watch = watching(nb::none())] { return self.to_bytes(watch); });
@@ -138,10 +141,13 @@ void bind_rules(nb::module_& module) {
            })
       .def(
           "apply",
-          [](const Rules& self, Model& model, const rewrite::Params& params, const Names& kept, nb::handle progress) {
-            return self.apply(model, {.params = params, .kept = kept, .on_progress = watching(progress)});
+          [](const Rules& self, Model& model, const rewrite::Params& params, const Names& kept, const Names& explained,
+             nb::handle progress) {
+            rewrite::ApplyOptions options{.params = params, .kept = kept, .on_progress = watching(progress)};
+            options.explained = explained;
+            return self.apply(model, options);
           },
-          nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), Released());
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), Released());
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "adapters/formats.h"
+#include "author/check/check.h"
 #include "author/lsp/loading.h"
 #include "engine/io/input_file.h"
 
@@ -47,6 +48,14 @@ void diagnose_section(const Document& document, const std::string& dialect, File
   }
 }
 
+void add_warnings(const Document& document, FileTexts texts, std::vector<Diagnostic>& found) {
+  for (const author::Finding& finding : author::check(document.source.name, texts).findings) {
+    if (finding.place.location.file != document.source.name) continue;
+    found.push_back(
+        {finding.place.location, Diagnostic::Severity::Warning, finding.place.message + "\n" + finding.fix});
+  }
+}
+
 }  // namespace
 
 std::vector<Diagnostic> diagnose(const Document& document, const FileTexts& texts) {
@@ -60,6 +69,7 @@ std::vector<Diagnostic> diagnose(const Document& document, const FileTexts& text
   }
   std::vector<Diagnostic> found;
   for (const std::string& dialect : dialects) diagnose_section(document, dialect, texts, found);
+  if (found.empty() && !dialects.empty()) add_warnings(document, texts, found);
   return found;
 }
 

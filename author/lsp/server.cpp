@@ -77,7 +77,9 @@ class Server {
   bool has_exited = false;
 
  private:
-  static Json parse_message(const std::string& body) try { return parse_json<Json>(body); } catch (const FormatError& error) {
+  static Json parse_message(const std::string& body) try {
+    return parse_json<Json>(body);
+  } catch (const FormatError& error) {
     throw Refusal(Fault::Parse, body.empty() ? "the header states no usable Content-Length" : error.what());
   }
 

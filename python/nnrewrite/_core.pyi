@@ -35,7 +35,12 @@ class Violation:
     is_certain: bool
     text: str
 
+class Explanation:
+    rule: str
+    text: str
+
 class Report:
+    explanations: list[Explanation]
     rules: list[RuleReport]
     violations: list[Violation]
     notes: list[str]
@@ -71,4 +76,6 @@ class Model:
 
 class Rules:
     def __init__(self, source: bytes, is_file: bool, functions: dict[str, Any], skipped: list[str], /) -> None: ...
-    def apply(self, model: Model, params: dict[str, str], kept: list[str], progress: _OnProgress, /) -> Report: ...
+    def apply(
+        self, model: Model, params: dict[str, str], kept: list[str], explained: list[str], progress: _OnProgress, /
+    ) -> Report: ...

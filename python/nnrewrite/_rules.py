@@ -19,6 +19,7 @@ class Report:
         self.counts: dict[str, int] = {rule.name: rule.count for rule in rules}
         self.why_not: dict[str, str] = {rule.name: rule.why_not for rule in rules if rule.why_not}
         """For a rule that never fired: the first refusal, or else the node that came closest."""
+        self.explanations: dict[str, str] = {found.rule: found.text for found in core.explanations}
         self.violations: list[str] = [found.text for found in core.violations if found.is_certain]
         """What a `forbid` matched."""
         self.notes: list[str] = core.notes + [found.text for found in core.violations if not found.is_certain]
@@ -81,15 +82,17 @@ class Rules:
         /,
         *,
         keep: Names = (),
+        explain: Names = (),
         progress: OnProgress | None = None,
         **more_params: Any,
     ) -> Report:
         """Changes the model; if anything is raised, it stays as it was. Other keywords set `param`s.
 
-        The values that `keep` names survive under their names, as outputs do.
+        The values that `keep` names survive under their names, as outputs do. For the rules that `explain` names, the
+        report has `explanations` of all near misses.
         """
         if not isinstance(model, Model):
             raise TypeError(f"apply takes a Model, which nnrewrite.load gives, not {type(model).__name__}")
         given = {**(params or {}), **more_params}
         settings = {name: value if isinstance(value, str) else literal(value) for name, value in given.items()}
-        return Report(self._core.apply(model._core, settings, listed(keep), progress))
+        return Report(self._core.apply(model._core, settings, listed(keep), listed(explain), progress))

@@ -181,6 +181,11 @@ def test_rules_do_not_follow_their_file(tmp_path):
     assert str(report) == f'  r    2\n5 → 1 ops\nforbidden: MatMul "y": no ({tmp_path}/r.rw:4:8)'
 
 
+def test_explain():
+    report = rw.Rules("rule r: Conv(x, w) => x").apply(rw.load(ONNX), explain="r")
+    assert "add **attrs" in report.explanations["r"]
+
+
 def test_keep_holds_for_one_call():
     model = rw.load(chain(2))
     rules = rw.Rules("rule r: Neg(Neg(x)) => x")
