@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rewrite VERSION 0.1.0 LANGUAGES CXX)
+project(rewrite VERSION 0.2.0 LANGUAGES CXX)
 
 option(REWRITE_TESTS "Build the unit tests" OFF)
 option(REWRITE_BENCH "Build what the benchmarks need" OFF)

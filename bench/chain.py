@@ -30,7 +30,7 @@ def inverse(context, x, p, q):
 
 rules = [
     Rule(lambda op, x: op.Neg(op.Neg(x)), lambda op, x: op.Identity(x)),
-    Rule(lambda op, x, p, q: op.Transpose(op.Transpose(x, perm=p), perm=q), lambda op, x, p, q: op.Identity(x), inverse),
+    Rule(lambda op, x, p, q: op.Transpose(op.Transpose(x, perm=p), perm=q), lambda op, x, **_: op.Identity(x), inverse),
     Rule(lambda op, x: op.Relu(op.Relu(x)), lambda op, x: op.Relu(x)),
 ]
 model = onnx.load(sys.argv[1])

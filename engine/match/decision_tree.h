@@ -27,10 +27,7 @@ class DecisionTree {
   // Replaces `rules` with those that can match at `node`, in ascending order.
   void find(Evaluator& evaluator, NodeId node, std::vector<uint32_t>& rules) const;
   // Whether any rule has this op at its root.
-  bool starts_at(const Op& op) const {
-    const auto takes_it = [&](const Question& root) { return root.any_op != kNoState || root.answer(op) != kNoState; };
-    return std::ranges::any_of(states_[0].questions, takes_it);
-  }
+  bool starts_at(const Op& op) const { return root_.any_op != kNoState || root_.answer(op) != kNoState; }
   size_t size() const { return states_.size(); }
 
  private:
@@ -55,8 +52,10 @@ class DecisionTree {
 
   void ask(Evaluator& evaluator, const Question& question, Found& found, size_t depth,
            std::vector<uint32_t>& rules) const;
+  void enter(Evaluator& evaluator, const State& state, Found& found, size_t depth, std::vector<uint32_t>& rules) const;
 
-  std::vector<State> states_{1};
+  Question root_;
+  std::vector<State> states_{1};  // the first is kNoState
 };
 
 }  // namespace rw

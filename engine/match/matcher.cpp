@@ -94,7 +94,7 @@ bool Matcher::run(const Step* step, absl::FunctionRef<bool()> accept) {
   return true;
 }
 
-void Matcher::set(Slot index, Datum value) {
+[[gnu::always_inline]] inline void Matcher::set(Slot index, Datum value) {
   Datum& target = slot(index);
   if (!choices_.empty()) trail_.push_back({evaluator_.frame + index, target});
   target = value;
@@ -115,7 +115,7 @@ bool Matcher::holds(Datum truth) {
   return mode_.optimistic;
 }
 
-const Step* Matcher::execute(const Step& step, uint64_t state) {
+[[gnu::always_inline]] inline const Step* Matcher::execute(const Step& step, uint64_t state) {
   const Datum in = step.in == kNoSlot ? Datum() : slot(step.in);
   const auto next_if = [&](bool passed) { return passed ? &step + 1 : nullptr; };
   const auto next_with = [&](Datum out) {

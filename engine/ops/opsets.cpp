@@ -217,7 +217,6 @@ Forms::Forms(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.gra
 
 void Forms::raise(NodeId node) {
   const Op& op = evaluator_.op_of(node);
-  if (graph_[graph_[node].scope].opset >= op.definition().last_change) return;
   const std::vector<const Change*> changes = changes_since(op, graph_[graph_[node].scope].opset);
   evaluator_.reset(0);
   evaluator_.scope = graph_[node].scope;

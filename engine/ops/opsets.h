@@ -21,7 +21,7 @@ class Forms {
  public:
   explicit Forms(Evaluator& evaluator);
 
-  // The types of its operands must be known as far as they can be.
+  // For a node whose op has changed since its opset. The types of its operands must be known as far as they can be.
   void raise(NodeId node);
   // The nodes that get an origin from now on come from a model of that opset.
   void expect_nodes_of(int opset) { joined_opsets_[static_cast<NodeId>(graph_.node_ids().size())] = opset; }

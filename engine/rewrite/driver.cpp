@@ -116,7 +116,7 @@ bool Driver::run_stage(const Stage& stage) {
     evaluator_.pulse.begin("rules", worklist_.size());
     for (NodeId node = worklist_.pop(); node != NodeId::None; node = worklist_.pop()) {
       evaluator_.pulse.beat(1);
-      if (graph_[node].role == Node::Role::Keep) continue;
+      if (graph_[node].role == Node::Role::Keep || !stage.tree.starts_at(evaluator_.op_of(node))) continue;
       if (watcher != nullptr) watcher->visit(node);
       stage.tree.find(evaluator_, node, candidates_);
       const uint64_t untouched = rewrites_;

@@ -22,17 +22,13 @@ inline Effect Effects::of_operand(const Op& op, ValueId operand) const {
   return may_write ? Effect::Writes : Effect::None;
 }
 
-inline Effect Effects::own(NodeId node) {
+Effect Effects::own(NodeId node) {
   const Op& op = evaluator_.op_of(node);
   Effect effect = declared_effect(op, !graph_[node].results.empty());
   for (const UseId use : graph_[node].operands) effect = std::max(effect, of_operand(op, graph_[use].value));
   return effect;
 }
 
-Effect Effects::of(NodeId node) {
-  const std::span<const ScopeId> scopes = graph_.scopes_of(node);
-  return scopes.empty() ? own(node) : std::max(own(node), of_scopes(scopes));
-}
 
 Effect Effects::of(const NodeView& node, std::span<const ScopeId> scopes) {
   Effect effect = std::max(declared_effect(*node.op, !node.results.empty()), of_scopes(scopes));

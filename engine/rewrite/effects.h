@@ -13,7 +13,10 @@ class Effects {
   explicit Effects(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.graph) {}
 
   // A node has the effects of the graphs that it calls.
-  Effect of(NodeId node);
+  Effect of(NodeId node) {
+    const std::span<const ScopeId> scopes = graph_.scopes_of(node);
+    return scopes.empty() ? own(node) : std::max(own(node), of_scopes(scopes));
+  }
   Effect of(const NodeView& node, std::span<const ScopeId> scopes);
   // Call it when a node with an effect has been added.
   void forget() { of_scope_.clear(); }

@@ -19,7 +19,7 @@ std::span<const Datum> types_from(Evaluator& evaluator, NodeId node, Datum (OpFr
   return {};
 }
 
-std::optional<TypeMemo::Key> key_of(Evaluator& evaluator, NodeId id) {
+[[gnu::always_inline]] inline std::optional<TypeMemo::Key> key_of(Evaluator& evaluator, NodeId id) {
   const Graph& graph = evaluator.graph;
   const Node& node = graph[id];
   if (node.results.size() != 1 || node.operands.size() > TypeMemo::kMostOperands) return std::nullopt;
@@ -169,7 +169,7 @@ void prepare(Evaluator& evaluator, Forms& forms) {
   const Type& open = *graph.interner.type(Type::open());
   const auto enter = [&](NodeId node) {
     evaluator.pulse.beat();
-    forms.raise(node);
+    if (graph[graph[node].scope].opset < evaluator.op_of(node).definition().last_change) forms.raise(node);
     if (graph.scopes_of(node).empty()) return;
     for_each_passed_type(evaluator, node, [&](ValueId input, const Type& type) {
       reconciler.settle(input, type, evaluator.op_of(node).is_declared());

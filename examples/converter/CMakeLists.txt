@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.22)
 project(converter LANGUAGES CXX)
 
 if(NOT TARGET rewrite::rewrite)
-  find_package(rewrite 0.1 REQUIRED)
+  find_package(rewrite 0.2 REQUIRED)
 endif()
 
 add_executable(converter main.cpp network.cpp network_adapter.cpp)

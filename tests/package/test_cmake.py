@@ -46,7 +46,7 @@ def test_nothing_of_ours_or_of_our_libraries_shows(prefix):
 
 def test_the_examples_in_the_docs(prefix, tmp_path):
     programs = re.findall(r"^```cpp\n(.*?)^```$", (ROOT / "docs/cpp.md").read_text(), re.MULTILINE | re.DOTALL)
-    lines = "find_package(rewrite 0.1 REQUIRED)\nlink_libraries(rewrite::rewrite)\n"
+    lines = "find_package(rewrite 0.2 REQUIRED)\nlink_libraries(rewrite::rewrite)\n"
     for index, program in enumerate(programs):
         (tmp_path / f"p{index}.cpp").write_text(program)
         lines += f"add_executable(p{index} p{index}.cpp)\n"
