@@ -224,6 +224,7 @@ def test_other_threads_run_meanwhile_and_ctrl_c_stops_the_work():
         time.sleep(0.1)
         os.kill(os.getpid(), signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with it ignored
     threading.Thread(target=interrupt).start()
     before = model.to_bytes()
     with pytest.raises(KeyboardInterrupt):
