@@ -134,13 +134,12 @@ class Collector {
   void add_ops(const std::string& prefix) {
     if (!prefix.empty()) op_named(prefix + "X");  // which loads another dialect's
     const std::string own = library_.dialect() + ".";
-    for (const std::string& name : library_.op_names()) {
-      const rw::Op& op = *library_.find_op(name);
-      std::string written = op_notation(library_.dialect(), name);
+    for (const rw::Op* op : library_.ops()) {
+      std::string written = op_notation(library_.dialect(), op->name());
       if (prefix == own && written.find('.') == std::string::npos) written.insert(0, own);
-      if (!op.is_declared() || !written.starts_with(prefix)) continue;
-      const Declaration found = library_.declaration_of(op);
-      add({written.substr(prefix.size()), Op, heading(*found.syntax), (*found.syntax)[0].span, found, &op});
+      if (!op->is_declared() || !written.starts_with(prefix)) continue;
+      const Declaration found = library_.declaration_of(*op);
+      add({written.substr(prefix.size()), Op, heading(*found.syntax), (*found.syntax)[0].span, found, op});
     }
   }
 

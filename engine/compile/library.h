@@ -76,7 +76,8 @@ class Library final : public OpTable {
   const Datum* enum_member(const Module& module, std::string_view name);
   // The op whose value is `a + b`, for the symbol "+"; empty if there is none.
   std::string op_for_operator(std::string_view symbol, size_t operands) const;
-  std::vector<std::string> op_names() const;
+  std::vector<const Op*> ops() const;
+  std::vector<std::string> op_names() const;  // as rules write them
   std::vector<std::string> tag_names() const;
   std::vector<std::string> attribute_names() const;
 

@@ -144,12 +144,18 @@ std::string Library::op_for_operator(std::string_view symbol, size_t operands) c
   return "";
 }
 
-std::vector<std::string> Library::op_names() const {
+std::vector<const Op*> Library::ops() const {
   load_whole_registry();
-  std::vector<std::string> names;
+  std::vector<const Op*> all;
   for (const Op& op : ops_) {
-    if (!op.is(Trait::Inline)) names.push_back(op_notation(dialect_, op.name()));
+    if (!op.is(Trait::Inline)) all.push_back(&op);
   }
+  return all;
+}
+
+std::vector<std::string> Library::op_names() const {
+  std::vector<std::string> names;
+  for (const Op* op : ops()) names.push_back(op_notation(dialect_, op->name()));
   return names;
 }
 

@@ -123,6 +123,14 @@ async def test_an_error_comes_and_goes(editor, form):
 
 
 @asynchronous
+async def test_the_findings_of_check_are_warnings(editor):
+    editor.type("dialect tflite\nrule first: RELU(x) => RELU6(x)\nrule second: RELU(x) => TANH(x)\n")
+    [(place, message)] = await editor.problems()
+    assert "second" in place and "first" in message
+    assert editor.client.diagnostics[editor.uri("main.rw")][0].severity == types.DiagnosticSeverity.Warning
+
+
+@asynchronous
 async def test_each_section_and_each_rule_is_checked(editor):
     editor.type("""rule shared: x => y
 dialect tflite
@@ -213,6 +221,9 @@ async def test_just_these_complete(editor, typed, expected):
         ("rule r: RELU(CON‸", "CONV_2D CONCATENATION custom.Blend rectified", "Conv Inline"),
         ("dialect onnx\nrule r: Relu(Co‸", "Conv Concat", "CONV_2D"),
         ("dialect tf\nrule r: ‸", "Conv2D Acosh", "CONV_2D"),
+        ("dialect darknet\nrule r: darknet.‸", "route shortcut", "CONV_2D"),
+        ("dialect mxnet\nrule r: ‸", "Convolution mxnet.relu", "CONV_2D"),
+        ("dialect kaldi\nrule r: ‸", "AffineComponent Append", "CONV_2D"),
         ("rule r: onnx.‸", "Conv", "CONV_2D shape"),
         ("rule r: tflite.‸", "CONV_2D", "Conv"),
         ("rule r: CONV_2D(x, w, stride_w=1, ‸", "padding stride_h", "stride_w keep_dims"),

@@ -1,0 +1,78 @@
+"""Checks what the standard rules make of seeded random graphs, on the real runtime.
+
+`python -m tests.trust.random_check GENERATOR FIRST LAST [FOLDER]` runs a range of seeds, and keeps the models that fail.
+A generator, such as `tests.onnx.random_graphs`, is a module whose `case(seed)` gives a `Case`, or None for a seed whose
+graph the runtime does not take.
+"""
+
+import functools
+import importlib
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.command import BUILD
+
+sys.path.insert(0, str(BUILD / "python"))
+import nnrewrite as rw  # noqa: E402
+
+
+@dataclass
+class Case:
+    model: bytes
+    suffix: str
+    packs: list[str]  # each is applied to the model by itself
+    # Gets a pack's name and what it wrote, and raises unless the runtime gives the original's results.
+    judge: Callable[[str, bytes], None]
+
+
+compiled = functools.cache(rw.Rules.load)
+
+
+def rewritten(pack, data):
+    model = rw.load(data)
+    counts = compiled(pack).apply(model).counts
+    return model.to_bytes(), {name: count for name, count in counts.items() if count}
+
+
+def check(case):
+    """Gives how often each rule fired."""
+    fired = Counter()
+    for pack in case.packs:
+        try:
+            result, counts = rewritten(pack, case.model)
+            fired.update(counts)
+            if result != case.model:
+                case.judge(pack, result)
+                assert rewritten(pack, case.model)[0] == result, "the same input gives other bytes"
+                assert rewritten(pack, result)[0] == result, "a second run changes it"
+        except Exception as failure:
+            failure.add_note(f"with {pack}")
+            raise
+    return fired
+
+
+def main(generator, first, last, folder=None):
+    kept, make = Path(folder or tempfile.mkdtemp()), importlib.import_module(generator).case
+    fired, passed, failed = Counter(), 0, 0
+    for seed in range(int(first), int(last)):
+        (kept / "seed").write_text(str(seed))  # for when a runtime crashes
+        if (case := make(seed)) is None:
+            continue
+        try:
+            fired += check(case)
+            passed += 1
+        except Exception as failure:
+            failed += 1
+            (kept / f"{seed}{case.suffix}").write_bytes(case.model)
+            print(seed, *failure.__notes__, " ".join(str(failure).split())[:240], flush=True)
+    print(f"{passed} graphs passed and {failed} failed, which are in {kept}")
+    print(f"{len(fired)} rules fired, {fired.total()} times in all")
+    return int(failed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
