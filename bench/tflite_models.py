@@ -10,10 +10,10 @@ BLOCK = (Op.NEG, Op.NEG, Op.ADD, Op.RELU, Op.LOGISTIC, Op.MUL)
 
 
 class Writer:
-    """A single subgraph of f32 tensors, from the first tensor to the last."""
+    """A single subgraph, from the first tensor to the last."""
 
-    def __init__(self) -> None:
-        self.builder = flatbuffers.Builder(1 << 20)
+    def __init__(self, room: int = 1 << 20) -> None:
+        self.builder = flatbuffers.Builder(room)
         self.codes: list[int] = []
         self.tensors: list[int] = []
         self.operators: list[int] = []
@@ -34,13 +34,14 @@ class Writer:
         self.buffers.append(schema.BufferEnd(self.builder))
         return len(self.buffers) - 1
 
-    def tensor(self, shape: list[int], data: bytes = b"") -> int:
+    def tensor(self, shape: list[int], data: bytes = b"", dtype: int = schema.TensorType.FLOAT32) -> int:
         name = self.builder.CreateString(f"block/tensor_{len(self.tensors)}")
         extents, buffer = self.vector(shape), self.buffer(data)
         schema.TensorStart(self.builder)
         schema.TensorAddShape(self.builder, extents)
         schema.TensorAddBuffer(self.builder, buffer)
         schema.TensorAddName(self.builder, name)
+        schema.TensorAddType(self.builder, dtype)
         self.tensors.append(schema.TensorEnd(self.builder))
         return len(self.tensors) - 1
 
@@ -95,14 +96,4 @@ def chain(path: Path, ops: int) -> None:
         start = value
         for code in BLOCK:
             value = writer.op(code, [value, start] if code in (Op.ADD, Op.MUL) else [value], shape)
-    writer.save(path)
-
-
-def heavy(path: Path, mebibytes: int) -> None:
-    """A few ops with 16 MiB of weights each, after one pair that a rule removes."""
-    shape = [1 << 22]
-    writer = Writer()
-    value = writer.op(Op.NEG, [writer.op(Op.NEG, [writer.tensor(shape)], shape)], shape)
-    for index in range(mebibytes // 16):
-        value = writer.op(Op.MUL, [value, writer.tensor(shape, bytes([index + 1]) * (1 << 24))], shape)
     writer.save(path)

@@ -298,10 +298,11 @@ class Writer {
 };
 
 void write_array(OutputFile& file, const Source& source, const Tensor& tensor) {
-  const Bytes bytes = tensor.bytes();
-  const InputFile* home = source.weights.get();
-  for (const InputFile* joined : source.joined_weights) home = joined->holds(bytes.view) ? joined : home;
-  home == nullptr ? file.write(bytes.view) : file.copy(*home, bytes.view);
+  tensor.write([&](std::string_view bytes) {
+    const InputFile* home = source.weights.get();
+    for (const InputFile* joined : source.joined_weights) home = joined->holds(bytes) ? joined : home;
+    home == nullptr ? file.write(bytes) : file.copy(*home, bytes);
+  });
 }
 
 }  // namespace

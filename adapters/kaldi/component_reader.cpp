@@ -175,7 +175,7 @@ void read_nnet3_component(Cursor& cursor, Source& source, Component& component, 
   const std::string_view tag = cursor.peek();
   if (tag.size() < 3 || !tag.starts_with('<') || !tag.ends_with('>')) cursor.fail("its type");
   const std::string_view start = cursor.rest;
-  component.type = cursor.token().substr(1, tag.size() - 2);
+  component.type = source.arena.text(cursor.token().substr(1, tag.size() - 2));
   component.layout = layout_of(component.type);
   if (component.layout == nullptr || component.layout->is_nnet1 ||
       !read_nnet3_fields(cursor, source, component, depth)) {

@@ -51,7 +51,7 @@ class Reader {
       for (int32_t i = 0; i < count; ++i) {
         const std::string_view label = cursor.rest;
         cursor.expect("<ComponentName>");
-        Component& component = add_named_component(cursor.token(), source_.add({}));
+        Component& component = add_named_component(source_.arena.text(cursor.token()), source_.add({}));
         component.label = cursor.since(label);
         where = fmt::format("in the component {}", quote(component.name));
         read_nnet3_component(cursor, source_, component);

@@ -9,6 +9,7 @@
 
 #include "dsl/error.h"
 #include "dsl/text.h"
+#include "engine/io/mapped_pages.h"
 #include "engine/tensor/elements.h"
 
 namespace rw::kaldi {
@@ -110,6 +111,8 @@ std::string_view Cursor::since(std::string_view start) {
 
 std::string_view Cursor::take(size_t count) {
   if (count > rest.size()) throw FormatError("the file is cut short");
+  note_read(rest.substr(0, 1));
+  note_read(rest.substr(count, 1));
   return std::exchange(rest, rest.substr(count)).substr(0, count);
 }
 
@@ -239,7 +242,7 @@ void Encoder::end_line() {
 
 void Encoder::copy(const InputFile& file, std::string_view bytes) {
   out.copy(file, bytes);
-  if (!bytes.empty() && !is_blank(bytes.back())) end_line();
+  if (!is_binary && !bytes.empty() && !is_blank(bytes.back())) end_line();
 }
 
 void Encoder::integer(int64_t number) {
@@ -267,12 +270,13 @@ void Encoder::integers(std::span<const int32_t> numbers, size_t group) {
 
 // The shortest text of each number that reads back as the same.
 void Encoder::tensor(const Tensor& tensor) {
-  const Bytes bytes = (tensor.dtype == DType::F32 ? tensor : cast(tensor, DType::F32)).bytes();
+  const Tensor floats = tensor.dtype == DType::F32 ? tensor : cast(tensor, DType::F32);
   if (is_binary) {
     token(tensor.rank() == 1 ? "FV" : "FM");
     for (const int64_t extent : tensor.shape) integer(extent);
-    return out.write(bytes.view);
+    return floats.write([&](std::string_view bytes) { out.write(bytes); });
   }
+  const Bytes bytes = floats.bytes_to_read();
   token(" [");
   for (int64_t i = 0; i < tensor.size(); ++i) {
     if (tensor.rank() == 2 && i % tensor.shape[1] == 0) out.write("\n  ");

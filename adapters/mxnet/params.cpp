@@ -8,6 +8,7 @@
 #include "adapters/adapter.h"
 #include "adapters/mxnet/attributes.h"
 #include "dsl/limits.h"
+#include "engine/io/mapped_pages.h"
 #include "engine/tensor/elements.h"
 
 namespace rw::mxnet {
@@ -84,6 +85,7 @@ class ParamsReader {
   template <typename Number>
   Number number() {
     Number value;
+    note_read(rest_.substr(0, sizeof(value)));
     std::memcpy(&value, take(sizeof(value)).data(), sizeof(value));
     return value;
   }
@@ -158,7 +160,7 @@ void write_tensor(const Tensor& tensor, ArrayForm form, OutputFile& out) {
     form == ArrayForm::Oldest ? put(out, static_cast<uint32_t>(extent)) : put(out, extent);
   }
   put(out, std::array<int32_t, 3>{/*the CPU*/ 1, 0, code_of(tensor.dtype)});
-  out.write(tensor.bytes().view);
+  tensor.write([&](std::string_view bytes) { out.write(bytes); });
 }
 
 // The digits of `NAME-0012.params`

@@ -10,6 +10,7 @@
 #include "dsl/limits.h"
 #include "dsl/text.h"
 #include "engine/graph/name_set.h"
+#include "engine/io/mapped_pages.h"
 #include "engine/tensor/elements.h"
 #include "engine/text/notation.h"
 
@@ -202,8 +203,10 @@ class Reader {
     return scope;
   }
 
+  std::string_view kept(std::string_view text) { return copies_names_ ? graph_.interner.text(text) : text; }
+
   ValueId declare(Open& in, std::string_view name) {
-    const ValueId value = graph_.add_value(in.scope, unknown_, name);
+    const ValueId value = graph_.add_value(in.scope, unknown_, kept(name));
     if (!name.empty() && !in.values.insert(value)) {
       throw FormatError(fmt::format("the name {} is defined twice", quote(name)));
     }
@@ -339,7 +342,7 @@ class Reader {
     const AttributesId id = graph_.interner.attributes(attributes);
     const bool is_copyable =
         !std::exchange(attributes_.saw_external_data, outer_saw_external_data) && graph_.interner.scopes_in(id).empty();
-    if (is_kept && is_copyable) known_attributes_[all] = id;
+    if (is_kept && is_copyable) known_attributes_[kept(all)] = id;
     return {id, is_copyable};
   }
 
@@ -368,7 +371,7 @@ class Reader {
                                     quote(parsed.name), quote(name)));
     }
     const NodeId id = graph_.add_node(node, operands_);
-    if (!parsed.name.empty()) graph_.set_node_name(id, parsed.name);
+    if (!parsed.name.empty()) graph_.set_node_name(id, kept(parsed.name));
   }
 
   // What refers to a value by name keeps that name alive.
@@ -396,6 +399,7 @@ class Reader {
     Open& in = visible_.emplace_back(Open{scope, NameSet(graph_), Fields(body.message), body.node_field});
     in.values.reserve_more(body.node_count + body.initializers.size() + body.inputs.size());
     if (scope == ScopeId{}) {
+      copies_names_ = is_mostly_weights(body.message, body.node_count + body.initializers.size());
       graph_.reserve(2 * body.node_count, 2 * (body.node_count + body.initializers.size()), 4 * body.node_count);
       source_.nodes.reserve(body.node_count);
       source_.values.reserve(body.initializers.size() + body.infos.size());
@@ -446,6 +450,7 @@ class Reader {
   const Type* unknown_;
   AttributeReader attributes_;
   ScopeId scope_{};
+  bool copies_names_ = false;
   std::deque<Open> visible_;  // of the graph in hand and those around it
   absl::flat_hash_map<std::string_view, AttributesId> known_attributes_;
   std::vector<ValueId> operands_;

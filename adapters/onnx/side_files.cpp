@@ -7,6 +7,7 @@
 #include "adapters/companions.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
+#include "engine/io/mapped_pages.h"
 
 namespace rw::onnx {
 namespace {
@@ -82,7 +83,7 @@ bool SideFiles::copy_beside(OutputFiles& out) const {
     }
     if (!exists(symlink_status(target, ignored))) {
       copies.emplace_back(target, file.get());
-    } else if (!is_regular_file(symlink_status(target, ignored)) || InputFile(target).bytes() != file->bytes()) {
+    } else if (!is_regular_file(symlink_status(target, ignored)) || !same_bytes(InputFile(target).bytes(), file->bytes())) {
       return false;
     }
   }
@@ -106,7 +107,7 @@ bool DataFile::is_taken(const SideFiles& inputs) const {
   }
   const InputFile old(path_);
   return old.bytes().size() != size_ || std::ranges::any_of(tensors_, [&](const auto& entry) {
-           return !old.bytes().substr(entry.first).starts_with(entry.second.bytes().view);
+           return !same_bytes(old.bytes().substr(entry.first, entry.second.byte_size()), entry.second.bytes().view);
          });
 }
 
@@ -128,7 +129,7 @@ uint64_t DataFile::add(const Tensor& tensor) {
 void DataFile::write(OutputFile& out, const std::function<void(std::string_view)>& write) const {
   for (const auto& [offset, tensor] : tensors_) {
     out.pad_to(offset);
-    write(tensor.bytes().view);
+    tensor.write(write);
   }
 }
 

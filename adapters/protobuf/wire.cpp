@@ -7,6 +7,8 @@
 #include <bit>
 #include <cstring>
 
+#include "engine/io/mapped_pages.h"
+
 namespace rw::protobuf {
 namespace {
 
@@ -74,6 +76,10 @@ void Fields::read_any() {
   field_.payload = rest_.substr(position, size);
   field_.whole = rest_.substr(0, position + size);
   rest_.remove_prefix(field_.whole.size());
+  if (size < kBulky) return;
+  // The fields on both sides of weights are read, and the kernel maps weights along with them.
+  note_read(field_.whole.substr(0, 1));
+  note_read(field_.whole.substr(field_.whole.size() - 1));
 }
 
 int64_t integer_of(std::string_view message, uint32_t number) {
@@ -131,7 +137,7 @@ Message& Message::bytes(uint32_t number, std::string_view value) {
 }
 
 Message& Message::bytes(uint32_t number, const Tensor& value) {
-  if (value.byte_size() < kBulky) return bytes(number, value.bytes().view);
+  if (value.byte_size() < kBulky) return bytes(number, value.bytes_to_read().view);
   tag(number, Wire::Delimited);
   varint(value.byte_size());
   bulk(value);
@@ -191,7 +197,7 @@ void Message::write(const std::function<void(std::string_view)>& write) const {
   size_t written = 0;
   for (const auto& [place, bytes] : bulk_) {
     write(std::string_view(structure_).substr(written, place - written));
-    write(bytes.bytes().view);
+    bytes.write(write);
     written = place;
   }
   write(std::string_view(structure_).substr(written));

@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "adapters/tf/checksum.h"
 #include "adapters/tf/tensors.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
@@ -14,21 +15,6 @@ namespace rw::tf {
 namespace {
 
 namespace fs = std::filesystem;
-
-// CRC-32C, masked as LevelDB masks it.
-uint32_t checksum(std::string_view bytes) {
-  static constexpr auto kTable = [] {
-    std::array<uint32_t, 256> table{};
-    for (uint32_t byte = 0; byte < table.size(); ++byte) {
-      table.at(byte) = byte;
-      for (int bit = 0; bit < 8; ++bit) table.at(byte) = table.at(byte) >> 1U ^ (table.at(byte) & 1U) * 0x82f63b78U;
-    }
-    return table;
-  }();
-  uint32_t crc = ~0U;
-  for (const char byte : bytes) crc = kTable.at((crc ^ static_cast<uint8_t>(byte)) & 0xffU) ^ crc >> 8U;
-  return std::rotr(~crc, 15) + 0xa282ead8U;
-}
 
 // Reads from the front of some bytes. Throws Undefined at their end.
 struct Cursor {

@@ -7,6 +7,7 @@
 
 #include "adapters/tf/source.h"
 #include "dsl/text.h"
+#include "engine/io/mapped_pages.h"
 #include "engine/text/notation.h"
 
 namespace rw::tf {
@@ -25,6 +26,13 @@ struct ParsedNode {
         case F::kInput: (field.bytes().starts_with('^') ? awaited : inputs).push_back(field.bytes()); break;
         default: break;
       }
+    }
+  }
+
+  void copy_names(Interner& interner) {
+    for (std::string_view* text : {&name, &op, &device}) *text = interner.text(*text);
+    for (auto* list : {&inputs, &awaited}) {
+      for (std::string_view& text : *list) text = interner.text(text);
     }
   }
 
@@ -133,9 +141,11 @@ class BodyReader {
   void list(std::span<const std::string_view> protos) {
     nodes_.reserve(protos.size());
     by_name_.reserve(protos.size());
+    const bool copies_names = !in_function() && is_mostly_weights(source_.graph, protos.size());
     bool has_unknown_ops = false;
     for (const std::string_view proto : protos) {
       ParsedNode& node = nodes_.emplace_back(proto);
+      if (copies_names) node.copy_names(graph_.interner);
       if (node.name.empty() || node.op.empty()) {
         throw FormatError(fmt::format("node {} has no name or no op", nodes_.size()));
       }

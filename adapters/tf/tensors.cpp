@@ -64,9 +64,13 @@ std::optional<std::string> only_element(const Tensor& tensor) {
   constexpr size_t kLargestRecomputed = size_t{1} << 20;
   if ((tensor.cost() > 0 && tensor.byte_size() > kLargestRecomputed) || tensor.size() < 2) return std::nullopt;
   const size_t width = bits(tensor.dtype) / 8;
-  const Bytes bytes = tensor.bytes();
-  return bytes.view.starts_with(bytes.view.substr(width)) ? std::optional(std::string(bytes.view.substr(0, width)))
-                                                          : std::nullopt;
+  const Tensor::Reader read = tensor.reader();
+  const std::string element(read(0, 1));
+  const bool is_uniform = all_blocks(tensor.size(), [&](int64_t first, int64_t count) {
+    const std::string_view bytes = read(first, count);
+    return bytes.starts_with(element) && bytes.starts_with(bytes.substr(width));
+  });
+  return is_uniform ? std::optional(element) : std::nullopt;
 }
 
 }  // namespace

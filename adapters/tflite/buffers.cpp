@@ -98,6 +98,7 @@ Ref Buffers::write_tables(TableWriter& writer) {
   std::vector<Ref> tables(count_, writer.table(Fields()));
   for (Item& item : items_) {
     Fields fields;
+    if (item.old) note_read({item.old.start(), 1});
     if (item.outside) {
       fields.link(kBuffer["data"], 0)
           .reserve(kBuffer["offset"])
@@ -130,11 +131,10 @@ void Buffers::write_file(std::span<char> structure, const InputFile& input, Outp
 
   out.write({structure.data(), structure.size()});
   for (const Item* item : in_order) {
-    const Bytes bytes = item->data.bytes();
-    const auto length = static_cast<uint32_t>(bytes.view.size());
+    const auto length = static_cast<uint32_t>(item->data.byte_size());
     out.pad_to(structure.size() + item->position - (item->outside ? 0 : kLengthSize));
     if (!item->outside) out.write({reinterpret_cast<const char*>(&length), kLengthSize});
-    out.copy(input, bytes.view);
+    item->data.write([&](std::string_view bytes) { out.copy(input, bytes); });
   }
   out.pad_to(aligned(out.size()));
 }

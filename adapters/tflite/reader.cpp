@@ -142,8 +142,9 @@ class SubgraphReader {
     for (size_t axis = 0; may_be_dynamic && signature.size() == type.shape.size() && axis < signature.size(); ++axis) {
       if (signature[axis] < 0) type.shape[axis] = kAnyExtent;
     }
-    return values_[index] = graph_.add_value(scope_, graph_.interner.type(type), tensors_[index].bytes(kTensor["name"]),
-                                             static_cast<Origin>(index));
+    std::string_view name = tensors_[index].bytes(kTensor["name"]);
+    if (is_mostly_weights(source_.structure, tensors_.size())) name = graph_.interner.text(name);
+    return values_[index] = graph_.add_value(scope_, graph_.interner.type(type), name, static_cast<Origin>(index));
   }
 
   ValueId result(int64_t index, bool is_input) {

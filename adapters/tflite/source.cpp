@@ -11,6 +11,7 @@ namespace rw::tflite {
 std::string_view Source::data(Table owner, const Field& inside, const Field& offset, const Field& size) const {
   const auto start = static_cast<uint64_t>(owner.integer(offset));
   const auto length = static_cast<uint64_t>(owner.integer(size));
+  if (std::ssize(owner.bytes(inside)) > kWeightsBetween) note_read({owner.target(inside), 1});  // its length
   if (start <= 1 || !owner.bytes(inside).empty()) return owner.bytes(inside);
   if (start > file.size() || length > file.size() - start) {
     throw FormatError(fmt::format("it is cut short: {} bytes of data at {} lie past its end", length, start));

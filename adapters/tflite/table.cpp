@@ -3,6 +3,8 @@
 #include <flatbuffers/flatbuffers.h>
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "adapters/adapter.h"
 
 namespace rw::tflite {
@@ -31,9 +33,15 @@ class Walk {
     return offset == 0 ? kNowhere : offset_position + offset;
   }
 
+  void arrive_at(size_t position) {
+    const auto distance = static_cast<int64_t>(position - std::exchange(previous_, position));
+    if (std::abs(distance) > kWeightsBetween) note_read(bytes_.substr(position, 1));
+  }
+
   bool vector(size_t position, size_t element_size, bool is_string) {
     size_t end = 0;
     if (position == kNowhere || !verifier_.VerifyVectorOrString(address(position), element_size, &end)) return false;
+    arrive_at(position);
     end_ = std::max(end_, end + (is_string ? 1 : 0));
     return !is_string || verifier_.Verify(end, 1);
   }
@@ -56,6 +64,7 @@ class Walk {
 
   bool table(size_t position, const TableSchema& schema) {
     if (position == kNowhere || !verifier_.VerifyTableStart(address(position))) return false;
+    arrive_at(position);
     const Table table(&bytes_[position]);
     const size_t vtable = position - load<int32_t>(table.start());
     if (!verifier_.Verify(vtable, 4) || !verifier_.Verify(position, table.inline_size())) return false;
@@ -71,6 +80,7 @@ class Walk {
   std::string_view bytes_;
   flatbuffers::Verifier verifier_;
   size_t end_ = 0;
+  size_t previous_ = 0;
   std::string path_;
 };
 

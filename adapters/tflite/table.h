@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "adapters/tflite/schema.h"
+#include "engine/io/mapped_pages.h"
 
 namespace rw::tflite {
 
@@ -30,6 +31,8 @@ class Vector {
       if constexpr (std::is_arithmetic_v<Item>) {
         return load<Item>(position);
       } else {
+        const int64_t from_previous = int64_t{load<uint32_t>(position)} - load<uint32_t>(position - kStride);
+        if (std::abs(from_previous) > kWeightsBetween) note_read({follow(position), 1});
         return Item(follow(position));
       }
     }

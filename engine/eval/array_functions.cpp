@@ -83,7 +83,7 @@ Datum mean(Evaluator& e, Arguments a) {
 Datum absolute(Evaluator& e, Arguments a) {
   const Datum x = resolved(e, a[0]);
   if (x.is(Kind::Tensor) && !x.tensor->quantization && !is_signed(x.tensor->dtype)) {
-    return is_float(x.tensor->dtype) ? e.keep(map_reals(*x.tensor, std::fabs)) : x;
+    return is_float(x.tensor->dtype) ? e.keep(magnitudes(*x.tensor)) : x;
   }
   return calculate(e, Operator::Maximum, x, calculate(e, Operator::Subtract, Datum::of_int(0), x));
 }
@@ -308,7 +308,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"eye", "n m? dtype?", Known, eye},
     {"frombuffer", "buffer dtype? count? offset?", Known, from_buffer},
     {"tobytes", "a", Numbers,
-     [](Evaluator& e, Arguments a) { return Datum::of(e.arena.text(as_tensor(e, a[0]).bytes().view)); }},
+     [](Evaluator& e, Arguments a) { return Datum::of(e.arena.text(as_tensor(e, a[0]).bytes_to_read().view)); }},
 
     {"reshape", "a shape", Numbers, reshaped},
     {"transpose", "a axes?", Numbers, transposed},

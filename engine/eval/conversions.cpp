@@ -3,6 +3,7 @@
 
 #include "dsl/limits.h"
 #include "engine/eval/operators.h"
+#include "engine/io/mapped_pages.h"
 #include "engine/tensor/elements.h"
 #include "engine/tensor/layout.h"
 
@@ -14,6 +15,7 @@ using Kind = Datum::Kind;
 template <typename Element>
 Datum read_in_place(Evaluator& evaluator, const Tensor& tensor, auto convert) {
   const Bytes bytes = tensor.bytes();
+  note_read(bytes.view);
   const std::span<Datum> items = evaluator.arena.array<Datum>(tensor.size());
   for (size_t i = 0; i < items.size(); ++i) {
     Element element;

@@ -77,10 +77,7 @@ Datum sorted(Evaluator& e, Arguments a) {
 template <bool Decisive>
 Datum any_or_all(Evaluator& e, Arguments a) {
   const Datum held = a[0].is(Kind::Value) ? resolved(e, a[0]) : a[0];
-  if (held.is(Kind::Tensor)) {
-    const std::vector<double> numbers = elements<double>(*held.tensor);
-    return Datum::of_bool(std::ranges::any_of(numbers, [](double n) { return (n != 0) == Decisive; }) == Decisive);
-  }
+  if (held.is(Kind::Tensor)) return Datum::of_bool(has_truth(*held.tensor, Decisive) == Decisive);
   if (!held.is(Kind::List)) return truth(e, held);
   Datum result = Datum::of_bool(!Decisive);
   for (const Datum& item : held.list()) {

@@ -101,7 +101,7 @@ Datum equal_to_tensor(Evaluator& evaluator, const Datum& array, const Datum& oth
   // A scale is rounded, so a quantized 1 is 1 only to float precision.
   constexpr double kFloatPrecision = 1e-6;
   if (tensor.quantization) return Datum::of_bool(all_close(tensor, expected, kFloatPrecision, 0));
-  return Datum::of_bool(calculate(Operator::Equal, tensor, expected).bytes().view.find('\0') == std::string_view::npos);
+  return Datum::of_bool(all_equal(tensor, expected));
 }
 
 Datum equal_attributes(Evaluator& evaluator, const Datum& a, const Datum& b) {

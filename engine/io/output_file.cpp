@@ -10,6 +10,7 @@
 
 #include "dsl/error.h"
 #include "dsl/text.h"
+#include "engine/io/mapped_pages.h"
 
 namespace rw {
 namespace {
@@ -80,7 +81,10 @@ void OutputFile::append(size_t count, absl::FunctionRef<size_t(std::span<char>, 
 }
 
 void OutputFile::write(std::string_view bytes) {
-  append(bytes.size(), [&](std::span<char> room, size_t done) { return bytes.copy(room.data(), room.size(), done); });
+  append(bytes.size(), [&](std::span<char> room, size_t done) {
+    note_read(bytes.substr(done, room.size()));
+    return bytes.copy(room.data(), room.size(), done);
+  });
 }
 
 void OutputFile::copy(const InputFile& source, std::string_view bytes) {

@@ -30,14 +30,18 @@ class Merger {
  private:
   // Equal weights are rare, so their ends tell most apart, and the rest stays unread.
   static size_t fingerprint(const Tensor& tensor) {
-    constexpr size_t kEnd = 64;
-    const std::string_view bytes = tensor.bytes().view;
-    return absl::HashOf(bytes.substr(0, kEnd), bytes.substr(bytes.size() - std::min(bytes.size(), kEnd)));
+    constexpr int64_t kEnd = 64;
+    if (bits(tensor.dtype) == 0) return absl::HashOf(tensor.bytes_to_read().view);
+    if (tensor.size() == 0) return 0;
+    const Tensor::Reader read = tensor.reader();
+    const size_t start = absl::HashOf(read(0, std::min(kEnd, tensor.size())));
+    const int64_t last = std::max<int64_t>(tensor.size() / kEnd - 1, 0) * kEnd;
+    return absl::HashOf(start, read(last, tensor.size() - last));
   }
 
   void merge_constant(ValueId value) {
     const Tensor& tensor = graph_.constant(value);
-    if (tensor.cost() > 0) return;
+    if (!tensor.is_at_hand()) return;
     std::vector<ValueId>& alike = constants_[{graph_[value].type, fingerprint(tensor)}];
     // Constants that differ only in between must not make this quadratic.
     constexpr size_t kMostCompared = 16;

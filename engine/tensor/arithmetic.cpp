@@ -14,7 +14,7 @@ namespace rw {
 namespace {
 
 template <typename Number>
-Number ordered(Operator op, Number a, Number b) {
+[[gnu::always_inline]] inline Number ordered(Operator op, Number a, Number b) {
   switch (op) {
     case Operator::Minimum: return a < b || std::isnan(a) ? a : b;
     case Operator::Maximum: return a > b || std::isnan(a) ? a : b;
@@ -59,16 +59,102 @@ Promoted promoted_numbers(const Tensor& a, const Tensor& b) {
 
 // A literal is rounded to the element type that it meets, and then computed with.
 template <typename Number>
-std::vector<Number> operand_elements(const Tensor& tensor, DType dtype, const Shape& shape) {
-  return elements<Number>(broadcast_to(tensor.weak && is_float(dtype) ? cast(tensor, dtype) : tensor, shape));
+Numbers<Number> operand(const Tensor& tensor, DType dtype, const Shape& shape) {
+  return Numbers<Number>(broadcast_to(tensor.weak && is_float(dtype) ? cast(tensor, dtype) : tensor, shape));
 }
 
 // Integer arithmetic can fail, so it may not wait until the constant is written.
+int cost_for(Promoted type, int cost) { return is_float(type.dtype) ? cost : Tensor::kRunNow; }
+
 Tensor result_of(Promoted type, const Shape& shape, int cost, Tensor::Recipe recipe) {
-  constexpr int kRunNow = 1000;
-  Tensor result = Tensor::computed(type.dtype, shape, is_float(type.dtype) ? cost : kRunNow, std::move(recipe));
+  Tensor result = Tensor::computed(type.dtype, shape, cost_for(type, cost), std::move(recipe));
   result.weak = type.weak;
   return result;
+}
+
+Tensor streamed_result(Promoted type, const Shape& shape, int cost, std::function<Tensor::Reader()> open) {
+  Tensor result = Tensor::streamed(type.dtype, shape, cost_for(type, cost), std::move(open));
+  result.weak = type.weak;
+  return result;
+}
+
+// Inlined, so that a loop with a constant `op` holds only its own case.
+template <typename Number>
+[[gnu::always_inline]] inline Number applied(Operator op, Number a, Number b) {
+  if constexpr (std::is_integral_v<Number>) {
+    return calculate(op, a, b);
+  } else {
+    switch (op) {
+      case Operator::Add: return a + b;
+      case Operator::Subtract: return a - b;
+      case Operator::Multiply: return a * b;
+      case Operator::Divide: return a / b;
+      case Operator::FloorDivide: return std::floor(a / b);
+      case Operator::Modulo: {
+        const Number rest = std::fmod(a, b);
+        return rest == 0 ? std::copysign(Number{0}, b) : (rest < 0) != (b < 0) ? rest + b : rest;
+      }
+      case Operator::Power: return std::pow(a, b);
+      default: return ordered(op, a, b);
+    }
+  }
+}
+
+// Calls `action` with `op` as a constant.
+template <Operator Candidate = Operator::Add>
+void with_constant(Operator op, auto action) {
+  if (op == Candidate) return action(std::integral_constant<Operator, Candidate>());
+  if constexpr (Candidate != Operator::NotEqual) with_constant<Operator{static_cast<int>(Candidate) + 1}>(op, action);
+}
+
+// Gives `op` of each pair of elements, which meet in the type `working`.
+Tensor::Reader pairwise(Operator op, const Tensor& a, const Tensor& b, DType working, DType result) {
+  const Shape shape = broadcast_shapes(a.shape, b.shape);
+  // The other operators round once, so a float gives what a rounded double would.
+  const bool has_steps = op == Operator::FloorDivide || op == Operator::Modulo || op == Operator::Power;
+  const bool float_is_enough = is_float(working) && bits(working) <= 32 && !has_steps && (a.weak || fits_float(a)) &&
+                               (b.weak || fits_float(b));
+  return with_number_type(working, float_is_enough, [&]<typename Number>(Number) {
+    return encoding(result, [op, left = operand<Number>(a, working, shape),
+                             right = operand<Number>(b, working, shape)](int64_t first, int64_t count) mutable {
+      const std::span<Number> x = left(first, count);
+      with_constant(op, [x, y = right(first, count)](auto constant) {
+        for (size_t i = 0; i < x.size(); ++i) x[i] = applied(constant(), x[i], y[i]);
+      });
+      return x;
+    });
+  });
+}
+
+template <typename Number>
+Tensor mapped(const Tensor& tensor, auto function) {
+  require_numbers(tensor);
+  const Promoted type =
+      is_float(real_dtype(tensor)) ? Promoted{real_dtype(tensor), tensor.weak} : Promoted{DType::F64, true};
+  return streamed_result(type, tensor.shape, tensor.cost(), [=] {
+    return encoding(type.dtype, [function, read = Numbers<Number>(tensor)](int64_t first, int64_t count) mutable {
+      const std::span<Number> numbers = read(first, count);
+      std::ranges::transform(numbers, numbers.begin(), function);
+      return numbers;
+    });
+  });
+}
+
+// Folds each `run` elements in a row into one of `results`, in order.
+template <typename Number>
+void fold_runs(Operator op, const Tensor& tensor, int64_t run, std::span<Number> results) {
+  Numbers<Number> read(tensor);
+  for_each_block(tensor.size(), [&](int64_t first, int64_t count) {
+    const std::span<const Number> numbers = read(first, count);
+    for_each_channel(run, results.size(), first, count, [&](size_t index, int64_t start, int64_t end) {
+      const bool is_new = (first + start) % run == 0;
+      with_constant(op, [&](auto constant) {
+        Number result = is_new ? numbers[start] : results[index];
+        for (int64_t i = is_new ? start + 1 : start; i < end; ++i) result = applied(constant(), result, numbers[i]);
+        results[index] = result;
+      });
+    });
+  });
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -97,13 +183,18 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     };
     return with_number_type(type.dtype, [&]<typename Number>(Number) {
       using Matrix = Eigen::Matrix<Number, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-      const auto x = operand_elements<Number>(left, type.dtype, batched(rows, inner));
-      const auto y = operand_elements<Number>(right, type.dtype, batched(inner, columns));
+      Numbers<Number> x = operand<Number>(left, type.dtype, batched(rows, inner));
+      Numbers<Number> y = operand<Number>(right, type.dtype, batched(inner, columns));
       std::vector<Number> z(element_count(shape));
-      for (int64_t i = 0; i < element_count(batch); ++i) {
-        Eigen::Map<Matrix>(z.data() + i * rows * columns, rows, columns).noalias() =
-            Eigen::Map<const Matrix>(x.data() + i * rows * inner, rows, inner) *
-            Eigen::Map<const Matrix>(y.data() + i * inner * columns, inner, columns);
+      // The left matrix comes in bands of rows. A product with a vector is fastest with one that fits the cache.
+      const int64_t band = columns == 1 ? 8 : 256;
+      for (int64_t i = 0; i < element_count(batch) && !z.empty() && inner > 0; ++i) {
+        const Eigen::Map<const Matrix> factor(y(i * inner * columns, inner * columns).data(), inner, columns);
+        for (int64_t row = i * rows, end = row + rows; row < end; row += band) {
+          const int64_t height = std::min(band, end - row);
+          Eigen::Map<Matrix>(z.data() + row * columns, height, columns).noalias() =
+              Eigen::Map<const Matrix>(x(row * inner, height * inner).data(), height, inner) * factor;
+        }
       }
       return encode<Number>(type.dtype, z);
     });
@@ -112,21 +203,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-double calculate(Operator op, double a, double b) {
-  switch (op) {
-    case Operator::Add: return a + b;
-    case Operator::Subtract: return a - b;
-    case Operator::Multiply: return a * b;
-    case Operator::Divide: return a / b;
-    case Operator::FloorDivide: return std::floor(a / b);
-    case Operator::Modulo: {
-      const double rest = std::fmod(a, b);
-      return rest == 0 ? std::copysign(0.0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
-    }
-    case Operator::Power: return std::pow(a, b);
-    default: return ordered(op, a, b);
-  }
-}
+double calculate(Operator op, double a, double b) { return applied(op, a, b); }
 
 int64_t calculate(Operator op, int64_t a, int64_t b) {
   const auto bits_of_a = static_cast<uint64_t>(a);
@@ -170,27 +247,15 @@ Tensor calculate(Operator op, const Tensor& a, const Tensor& b) {
   } else if (is_integer(working) && !type.weak && (a.weak || b.weak)) {
     fitted(a.weak ? a : b, working);
   }
-  const Shape shape = broadcast_shapes(a.shape, b.shape);
-  return result_of(type, shape, a.cost() + b.cost(), [=] {
-    return with_number_type(working, [&]<typename Number>(Number) {
-      std::vector<Number> x = operand_elements<Number>(a, working, shape);
-      const std::vector<Number> y = operand_elements<Number>(b, working, b.size() == 1 ? b.shape : shape);
-      const size_t step = b.size() == 1 ? 0 : 1;
-      for (size_t i = 0; i < x.size(); ++i) x[i] = calculate(op, x[i], y[i * step]);
-      return encode<Number>(type.dtype, x);
-    });
-  });
+  return streamed_result(type, broadcast_shapes(a.shape, b.shape), a.cost() + b.cost(),
+                         [=] { return pairwise(op, a, b, working, type.dtype); });
 }
 
-Tensor map_reals(const Tensor& tensor, double (*function)(double)) {
-  require_numbers(tensor);
-  const Promoted type =
-      is_float(real_dtype(tensor)) ? Promoted{real_dtype(tensor), tensor.weak} : Promoted{DType::F64, true};
-  return result_of(type, tensor.shape, tensor.cost(), [=] {
-    std::vector<double> numbers = elements<double>(tensor);
-    std::ranges::transform(numbers, numbers.begin(), function);
-    return encode<double>(type.dtype, numbers);
-  });
+Tensor map_reals(const Tensor& tensor, double (*function)(double)) { return mapped<double>(tensor, function); }
+
+Tensor magnitudes(const Tensor& tensor) {
+  const auto magnitude = [](auto number) { return std::abs(number); };
+  return fits_float(tensor) ? mapped<float>(tensor, magnitude) : mapped<double>(tensor, magnitude);
 }
 
 Tensor reduce(Operator op, const Tensor& tensor, std::span<const int64_t> axes, bool keep_dims) {
@@ -212,12 +277,8 @@ Tensor reduce(Operator op, const Tensor& tensor, std::span<const int64_t> axes, 
   const DType dtype = accumulates && !is_float(real_dtype(tensor)) ? DType::I64 : real_dtype(tensor);
   return result_of({dtype, tensor.weak}, shape, tensor.cost(), [=] {
     return with_number_type(dtype, [&]<typename Number>(Number) {
-      const std::vector<Number> numbers = elements<Number>(transpose(tensor, order));
       std::vector<Number> results(element_count(shape), op == Operator::Multiply ? 1 : 0);
-      for (size_t i = 0; i < numbers.size(); ++i) {
-        Number& result = results[i / run];
-        result = i % run == 0 ? numbers[i] : calculate(op, result, numbers[i]);
-      }
+      fold_runs<Number>(op, transpose(tensor, order), run, results);
       return encode<Number>(dtype, results);
     });
   });
@@ -227,13 +288,17 @@ Tensor select(const Tensor& condition, const Tensor& a, const Tensor& b) {
   require_numbers(condition);
   const Promoted type = promoted_numbers(a, b);
   const Shape shape = broadcast_shapes(condition.shape, broadcast_shapes(a.shape, b.shape));
-  return result_of(type, shape, condition.cost() + a.cost() + b.cost(), [=] {
+  return streamed_result(type, shape, condition.cost() + a.cost() + b.cost(), [=] {
     return with_number_type(type.dtype, [&]<typename Number>(Number) {
-      const std::vector<double> chosen = elements<double>(broadcast_to(condition, shape));
-      std::vector<Number> x = operand_elements<Number>(a, type.dtype, shape);
-      const std::vector<Number> y = operand_elements<Number>(b, type.dtype, shape);
-      for (size_t i = 0; i < x.size(); ++i) x[i] = chosen[i] != 0 ? x[i] : y[i];
-      return encode<Number>(type.dtype, x);
+      return encoding(type.dtype, [choices = Numbers<double>(broadcast_to(condition, shape)),
+                                   left = operand<Number>(a, type.dtype, shape),
+                                   right = operand<Number>(b, type.dtype, shape)](int64_t first, int64_t count) mutable {
+        const std::span<const double> chosen = choices(first, count);
+        const std::span<Number> x = left(first, count);
+        const std::span<const Number> y = right(first, count);
+        for (size_t i = 0; i < x.size(); ++i) x[i] = chosen[i] != 0 ? x[i] : y[i];
+        return x;
+      });
     });
   });
 }
@@ -257,12 +322,29 @@ Tensor argsort(const Tensor& tensor) {
   return result;
 }
 
+bool has_truth(const Tensor& tensor, bool truth) {
+  const Tensor::Reader read = cast(tensor, DType::Bool).reader();
+  return !all_blocks(tensor.size(), [&](int64_t first, int64_t count) {
+    const std::string_view truths = read(first, count);
+    return (truth ? truths.find_first_not_of('\0') : truths.find('\0')) == std::string_view::npos;
+  });
+}
+
+bool all_equal(const Tensor& a, const Tensor& b) {
+  const Tensor::Reader read = pairwise(Operator::Equal, a, b, promoted_numbers(a, b).dtype, DType::Bool);
+  return all_blocks(element_count(broadcast_shapes(a.shape, b.shape)),
+                    [&](int64_t first, int64_t count) { return read(first, count).find('\0') == std::string_view::npos; });
+}
+
 bool all_close(const Tensor& a, const Tensor& b, double relative, double absolute) {
   const Shape shape = broadcast_shapes(a.shape, b.shape);
-  return std::ranges::equal(
-      elements<double>(broadcast_to(a, shape)), elements<double>(broadcast_to(b, shape)), [&](double x, double y) {
-        return x == y || (std::isfinite(y) && std::abs(x - y) <= absolute + relative * std::abs(y));
-      });
+  Numbers<double> left(broadcast_to(a, shape));
+  Numbers<double> right(broadcast_to(b, shape));
+  return all_blocks(element_count(shape), [&](int64_t first, int64_t count) {
+    return std::ranges::equal(left(first, count), right(first, count), [&](double x, double y) {
+      return x == y || (std::isfinite(y) && std::abs(x - y) <= absolute + relative * std::abs(y));
+    });
+  });
 }
 
 }  // namespace rw

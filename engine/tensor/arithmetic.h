@@ -41,11 +41,16 @@ Promoted promoted(std::span<const Tensor> tensors);
 Tensor calculate(Operator op, const Tensor& a, const Tensor& b);
 // Applies `function` to each element. Integers become floats first.
 Tensor map_reals(const Tensor& tensor, double (*function)(double));
+// Of floats.
+Tensor magnitudes(const Tensor& tensor);
 // Folds the given axes with Add, Multiply, Minimum or Maximum.
 Tensor reduce(Operator op, const Tensor& tensor, std::span<const int64_t> axes, bool keep_dims);
 Tensor select(const Tensor& condition, const Tensor& a, const Tensor& b);
 // Along the last axis, and stable.
 Tensor argsort(const Tensor& tensor);
+// These stop at the first block that settles the answer.
+bool has_truth(const Tensor& tensor, bool truth);
+bool all_equal(const Tensor& a, const Tensor& b);
 bool all_close(const Tensor& a, const Tensor& b, double relative, double absolute);
 
 }  // namespace rw

@@ -48,25 +48,45 @@ To converted(From value) {
 
 bool is_packed(DType dtype) { return is_integer(dtype) && bits(dtype) < 8; }
 
+// Packed elements are counted from the start of the first byte, and `skipped` of them are left out.
 template <typename Number>
-std::vector<Number> stored_elements(const Tensor& tensor) {
-  const Bytes bytes = tensor.bytes();
-  std::vector<Number> numbers(tensor.size());
-  if (is_packed(tensor.dtype)) {
-    const int width = bits(tensor.dtype);
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      const int code = (static_cast<uint8_t>(bytes.view[i * width / 8]) >> (i * width % 8)) & ((1 << width) - 1);
-      numbers[i] = code > highest(tensor.dtype) ? code - (1 << width) : code;
+void decode(DType dtype, std::string_view bytes, size_t skipped, std::span<Number> numbers) {
+  if (is_packed(dtype)) {
+    const int width = bits(dtype);
+    for (size_t i = 0, bit = skipped * width; i < numbers.size(); ++i, bit += width) {
+      const int code = (static_cast<uint8_t>(bytes[bit / 8]) >> (bit % 8)) & ((1 << width) - 1);
+      numbers[i] = static_cast<Number>(code > highest(dtype) ? code - (1 << width) : code);
     }
-    return numbers;
+    return;
   }
-  with_element_type(tensor.dtype, [&](auto element) {
+  with_element_type(dtype, [bytes, numbers]<typename Element>(Element) {
     for (size_t i = 0; i < numbers.size(); ++i) {
-      std::memcpy(static_cast<void*>(&element), &bytes.view[i * sizeof(element)], sizeof(element));
-      numbers[i] = converted<Number>(element);
+      std::array<char, sizeof(Element)> element;
+      std::memcpy(element.data(), &bytes[i * sizeof(Element)], sizeof(Element));
+      numbers[i] = converted<Number>(std::bit_cast<Element>(element));
     }
   });
-  return numbers;
+}
+
+// Throws Undefined for the first number that `dtype` does not hold.
+template <typename Number>
+void require_fit(const Tensor& tensor, DType dtype) {
+  const auto fits = [real = is_float(dtype), has_sign = is_signed(dtype)](Number before, Number after) {
+    return real ? std::isfinite(before) == std::isfinite(after) : before == after && (has_sign || before >= 0);
+  };
+  Numbers<Number> read(tensor);
+  std::string bytes;
+  std::vector<Number> after;
+  for_each_block(tensor.size(), [&](int64_t first, int64_t count) {
+    const std::span<const Number> before = read(first, count);
+    encode(dtype, before, bytes);
+    after.resize(count);
+    decode<Number>(dtype, bytes, 0, after);
+    const auto misfit = std::ranges::mismatch(before, after, fits).in1;
+    if (misfit == before.end()) return;
+    using Shown = std::conditional_t<std::is_integral_v<Number>, Number, double>;
+    throw Undefined(fmt::format("{} does not fit {}", Shown{*misfit}, name_of(dtype)));
+  });
 }
 
 }  // namespace
@@ -78,52 +98,86 @@ void require_numbers(const Tensor& tensor) {
   if (tensor.quantization && tensor.quantization->opaque != 0) {
     throw Undefined("rules cannot compute with blockwise or custom quantization");
   }
-  const Bytes wide = tensor.dtype == DType::U64 ? tensor.bytes() : Bytes();
+  const Bytes wide = tensor.dtype == DType::U64 ? tensor.bytes_to_read() : Bytes();
   for (size_t top = sizeof(uint64_t) - 1; top < wide.view.size(); top += sizeof(uint64_t)) {
     if (static_cast<int8_t>(wide.view[top]) < 0) throw Undefined("rules cannot compute with integers above 2 ** 63");
   }
 }
 
+int64_t channel_run(const Shape& shape, const Quantization& quantization) {
+  return element_count(std::span(shape).subspan(quantization.per_axis() ? wrapped_axis(quantization.axis, shape.size()) + 1 : 0));
+}
+
+template <typename Number>
+Numbers<Number>::Numbers(const Tensor& tensor) : dtype_(tensor.dtype), quantization_(tensor.quantization) {
+  require_numbers(tensor);
+  channel_run_ = quantization_ ? channel_run(tensor.shape, *quantization_) : 0;
+  read_ = tensor.reader();
+}
+
+template <typename Number>
+std::span<Number> Numbers<Number>::operator()(int64_t first, int64_t count) {
+  const int64_t skipped = is_packed(dtype_) ? first % 8 : 0;
+  const std::string_view bytes = read_(first - skipped, count + skipped);
+  numbers_.resize(count);
+  if (!quantization_) {
+    decode<Number>(dtype_, bytes, skipped, numbers_);
+    return numbers_;
+  }
+  codes_.resize(count);
+  decode<double>(dtype_, bytes, skipped, codes_);
+  for_each_channel(channel_run_, quantization_->scale.size(), first, count, [&](size_t channel, int64_t start, int64_t end) {
+    const auto zero_point = static_cast<double>(quantization_->zero_point[channel]);
+    const double scale = quantization_->scale[channel];
+    for (int64_t i = start; i < end; ++i) numbers_[i] = converted<Number>(static_cast<float>((codes_[i] - zero_point) * scale));
+  });
+  return numbers_;
+}
+
 template <typename Number>
 std::vector<Number> elements(const Tensor& tensor) {
-  require_numbers(tensor);
-  std::vector<Number> numbers = stored_elements<Number>(tensor);
-  if (const Quantization* quantization = tensor.quantization.get()) {
-    const size_t channels = quantization->scale.size();
-    const size_t run = channels == 1 ? 1 : element_count(std::span(tensor.shape).subspan(quantization->axis + 1));
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      const size_t channel = channels == 1 ? 0 : i / run % channels;
-      const double steps = static_cast<double>(numbers[i]) - static_cast<double>(quantization->zero_point[channel]);
-      numbers[i] = converted<Number>(static_cast<float>(steps * quantization->scale[channel]));
-    }
-  }
+  Numbers<Number> read(tensor);
+  std::vector<Number> numbers;
+  numbers.reserve(tensor.size());
+  for_each_block(tensor.size(), [&](int64_t first, int64_t count) {
+    const std::span<const Number> part = read(first, count);
+    numbers.insert(numbers.end(), part.begin(), part.end());
+  });
   return numbers;
 }
 
 template <typename Number>
-std::string encode(DType dtype, std::span<const Number> numbers) {
-  std::string bytes(byte_count(dtype, static_cast<int64_t>(numbers.size())), '\0');
+void encode(DType dtype, std::span<const Number> numbers, std::string& bytes) {
+  bytes.resize(byte_count(dtype, std::ssize(numbers)));
   if (is_packed(dtype)) {
+    std::ranges::fill(bytes, '\0');
     const int width = bits(dtype);
     for (size_t i = 0; i < numbers.size(); ++i) {
       const int code = converted<uint8_t>(numbers[i]) & ((1 << width) - 1);
       bytes[i * width / 8] = static_cast<char>(bytes[i * width / 8] | code << (i * width % 8));
     }
-    return bytes;
+  } else if (dtype == DType::Bool) {
+    std::ranges::transform(numbers, bytes.data(), [](Number number) { return static_cast<char>(number != 0); });
+  } else {
+    with_element_type(dtype, [numbers, out = bytes.data()]<typename Element>(Element) {
+      char* next = out;
+      for (const Number number : numbers) {
+        const auto element = converted<Element>(number);
+        std::memcpy(next, &element, sizeof(element));
+        next += sizeof(element);
+      }
+    });
   }
-  with_element_type(dtype, [&](auto element) {
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      element = converted<decltype(element)>(dtype == DType::Bool ? Number(numbers[i] != 0) : numbers[i]);
-      std::memcpy(&bytes[i * sizeof(element)], &element, sizeof(element));
-    }
-  });
-  return bytes;
 }
 
+template class Numbers<float>;
+template class Numbers<double>;
+template class Numbers<int64_t>;
 template std::vector<double> elements(const Tensor&);
 template std::vector<int64_t> elements(const Tensor&);
-template std::string encode(DType, std::span<const double>);
-template std::string encode(DType, std::span<const int64_t>);
+template void encode(DType, std::span<const float>, std::string&);
+template void encode(DType, std::span<const double>, std::string&);
+template void encode(DType, std::span<const int64_t>, std::string&);
 
 Tensor cast(const Tensor& tensor, DType dtype) {
   if (tensor.dtype == dtype && !tensor.quantization) {
@@ -133,9 +187,9 @@ Tensor cast(const Tensor& tensor, DType dtype) {
   }
   require_numbers(tensor);
   require_numbers(Tensor::viewing(dtype, {}, {}));
-  return Tensor::computed(dtype, tensor.shape, tensor.cost(), [=] {
-    return with_number_type(real_dtype(tensor),
-                            [&]<typename Number>(Number) { return encode<Number>(dtype, elements<Number>(tensor)); });
+  return Tensor::streamed(dtype, tensor.shape, tensor.cost(), [=] {
+    return with_number_type(real_dtype(tensor), is_float(dtype) && fits_float(tensor),
+                            [&]<typename Number>(Number) { return encoding(dtype, Numbers<Number>(tensor)); });
   });
 }
 
@@ -146,15 +200,8 @@ Tensor fitted(const Tensor& tensor, DType dtype) {
   Tensor result = cast(tensor, dtype);
   const DType from = real_dtype(tensor);
   if (from == dtype || (is_float(dtype) && bits(dtype) >= 32 && from != DType::F64)) return result;
-  with_number_type(is_float(dtype) ? dtype : from, [&]<typename Number>(Number) {
-    const std::vector<Number> before = elements<Number>(tensor);
-    const std::vector<Number> after = elements<Number>(result);
-    for (size_t i = 0; i < before.size(); ++i) {
-      const bool fits = is_float(dtype) ? std::isfinite(before[i]) == std::isfinite(after[i])
-                                        : before[i] == after[i] && (is_signed(dtype) || before[i] >= 0);
-      if (!fits) throw Undefined(fmt::format("{} does not fit {}", before[i], name_of(dtype)));
-    }
-  });
+  with_number_type(is_float(dtype) ? dtype : from, is_float(dtype) && fits_float(tensor),
+                   [&]<typename Number>(Number) { require_fit<Number>(tensor, dtype); });
   return result;
 }
 

@@ -9,6 +9,7 @@
 #include "engine/tensor/arithmetic.h"
 #include "engine/tensor/elements.h"
 #include "engine/tensor/quantize.h"
+#include "engine/tensor/strided.h"
 
 namespace rw {
 namespace {
@@ -43,23 +44,30 @@ void require_movable(const Tensor& tensor) {
 // Elements of less than a byte are moved as whole bytes.
 size_t element_width(DType dtype) { return std::max(bits(dtype) / 8, 1); }
 
-Bytes whole_bytes(Tensor tensor) {
+Tensor in_whole_bytes(Tensor tensor) {
   tensor.quantization = nullptr;
-  return (bits(tensor.dtype) < 8 ? cast(tensor, DType::I8) : tensor).bytes();
+  return bits(tensor.dtype) < 8 ? cast(tensor, DType::I8) : tensor;
+}
+
+DType whole_dtype(const Tensor& tensor) { return bits(tensor.dtype) < 8 ? DType::I8 : tensor.dtype; }
+
+// Undoes `in_whole_bytes`, for elements that came from `model`.
+Tensor in_kind_of(const Tensor& model, const Tensor& moved) {
+  Tensor result = cast(moved, model.dtype);
+  result.weak = model.weak;
+  result.quantization = model.quantization;
+  return result;
 }
 
 // A tensor of the kind of `model`, whose bytes `fill` writes.
 Tensor rearranged(const Tensor& model, const Shape& shape, int cost, std::function<void(char*)> fill) {
   require_movable(model);
-  Tensor result = Tensor::computed(model.dtype, shape, cost, [dtype = model.dtype, shape, fill = std::move(fill)] {
-    std::string bytes(element_count(shape) * element_width(dtype), '\0');
+  const auto recipe = [width = element_width(model.dtype), shape, fill = std::move(fill)] {
+    std::string bytes(element_count(shape) * width, '\0');
     if (!bytes.empty()) fill(bytes.data());
-    if (bits(dtype) >= 8) return bytes;
-    return encode<int64_t>(dtype, elements<int64_t>(Tensor::viewing(DType::I8, shape, bytes)));
-  });
-  result.weak = model.weak;
-  result.quantization = model.quantization;
-  return result;
+    return bytes;
+  };
+  return in_kind_of(model, Tensor::computed(whole_dtype(model), shape, cost, recipe));
 }
 
 Shape strides_of(const Shape& shape) {
@@ -70,21 +78,11 @@ Shape strides_of(const Shape& shape) {
 
 // The elements at `start + index . strides`, for each index of `shape`.
 Tensor strided(const Tensor& tensor, const Shape& shape, const Shape& strides, int64_t start) {
-  return rearranged(tensor, shape, tensor.cost(), [=](char* out) {
-    const Bytes source = whole_bytes(tensor);
-    const size_t width = element_width(tensor.dtype);
-    Shape index(shape.size(), 0);
-    int64_t position = start;
-    for (int64_t left = element_count(shape); left > 0; --left, out += width) {
-      std::memcpy(out, &source.view[position * width], width);
-      for (size_t axis = shape.size(); axis-- > 0;) {
-        position += strides[axis];
-        if (++index[axis] < shape[axis]) break;
-        position -= strides[axis] * shape[axis];
-        index[axis] = 0;
-      }
-    }
-  });
+  require_movable(tensor);
+  const auto open = [=] {
+    return element_count(shape) == 0 ? Tensor::Reader() : strided_reader(in_whole_bytes(tensor), shape, strides, start);
+  };
+  return in_kind_of(tensor, Tensor::streamed(whole_dtype(tensor), shape, tensor.cost(), open));
 }
 
 int64_t count_before(const Shape& shape, size_t axis) { return element_count(std::span(shape).first(axis)); }
@@ -214,7 +212,7 @@ Tensor take(const Tensor& tensor, const Tensor& indices, size_t axis) {
   Shape shape = tensor.shape;
   shape[axis] = static_cast<int64_t>(rows.size());
   Tensor result = rearranged(tensor, shape, tensor.cost(), [=](char* out) {
-    const Bytes source = whole_bytes(tensor);
+    const Bytes source = in_whole_bytes(tensor).bytes_to_read();
     const size_t run = count_from(tensor.shape, axis + 1) * element_width(tensor.dtype);
     for (int64_t outer = 0, end = count_before(tensor.shape, axis); outer < end; ++outer) {
       for (const int64_t row : rows) out = std::copy_n(&source.view[(outer * length + row) * run], run, out);
@@ -266,7 +264,7 @@ Tensor concatenate(std::vector<Tensor> tensors, int64_t signed_axis) {
     const size_t width = element_width(tensors[0].dtype);
     const size_t row = count_from(shape, axis) * width;
     for (const Tensor& tensor : tensors) {
-      const Bytes source = whole_bytes(tensor);
+      const Bytes source = in_whole_bytes(tensor).bytes_to_read();
       const size_t run = count_from(tensor.shape, axis) * width;
       for (size_t outer = 0; outer * run < source.view.size(); ++outer) {
         std::memcpy(out + outer * row, &source.view[outer * run], run);

@@ -15,13 +15,11 @@ Tensor quantize(const Tensor& tensor, DType dtype, const SharedQuantization& qua
     throw Undefined("only integers with a scale and a zero point can be quantized to");
   }
   const size_t channels = quantization->scale.size();
-  size_t run = 1;
   if (quantization->per_axis()) {
     const size_t axis = wrapped_axis(quantization->axis, tensor.rank());
     if (tensor.shape[axis] != static_cast<int64_t>(channels)) {
       throw Undefined(fmt::format("{} scales do not fit axis {} of {}", channels, axis, shape_text(tensor.shape)));
     }
-    run = element_count(std::span(tensor.shape).subspan(axis + 1));
   }
 
   const auto low = static_cast<double>(lowest(dtype));
@@ -31,21 +29,28 @@ Tensor quantize(const Tensor& tensor, DType dtype, const SharedQuantization& qua
   const bool rescale = tensor.quantization && tensor.quantization->scale.size() == channels &&
                        tensor.quantization->axis == quantization->axis;
   if (rescale) unscaled.quantization = nullptr;
-  std::vector<double> numbers = elements<double>(unscaled);
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    const size_t channel = i / run % channels;
-    const double real = rescale ? (numbers[i] - static_cast<double>(tensor.quantization->zero_point[channel])) *
+  const auto code_of = [=](double number, size_t channel) {
+    const double real = rescale ? (number - static_cast<double>(tensor.quantization->zero_point[channel])) *
                                       tensor.quantization->scale[channel]
-                                : numbers[i];
+                                : number;
     const double steps = real == 0 ? 0 : std::round(real / quantization->scale[channel]);
     const double code = steps + static_cast<double>(quantization->zero_point[channel]);
     if (std::isnan(code) || (overflow == Overflow::Refuse && (code < low || code > high))) {
       throw Undefined(fmt::format("{:g} does not fit {} with scale {} and zero point {}", real, name_of(dtype),
                                   quantization->scale[channel], quantization->zero_point[channel]));
     }
-    numbers[i] = std::clamp(code, low, high);
-  }
-  Tensor result = tensor_of(dtype, tensor.shape, numbers);
+    return std::clamp(code, low, high);
+  };
+  const int64_t run = channel_run(tensor.shape, *quantization);
+  Tensor result = Tensor::streamed(dtype, tensor.shape, Tensor::kRunNow, [&] {
+    return encoding(dtype, [&, read = Numbers<double>(unscaled)](int64_t first, int64_t count) mutable {
+      const std::span<double> numbers = read(first, count);
+      for_each_channel(run, channels, first, count, [&](size_t channel, int64_t start, int64_t end) {
+        for (double& number : numbers.subspan(start, end - start)) number = code_of(number, channel);
+      });
+      return numbers;
+    });
+  });
   result.quantization = quantization;
   return result;
 }
@@ -68,10 +73,13 @@ SharedQuantization quantization_for_range(DType dtype, double low, double high) 
 Tensor quantize_over_own_range(const Tensor& tensor, DType dtype) {
   double low = 0;
   double high = 0;
-  for (const double number : elements<double>(tensor)) {
-    low = std::min(low, number);
-    high = std::max(high, number);
-  }
+  Numbers<double> read(tensor);
+  for_each_block(tensor.size(), [&](int64_t first, int64_t count) {
+    for (const double number : read(first, count)) {
+      low = std::min(low, number);
+      high = std::max(high, number);
+    }
+  });
   return quantize(tensor, dtype, quantization_for_range(dtype, low, high), Overflow::Clamp);
 }
 

@@ -44,6 +44,23 @@ TEST_CASE("a large constant is computed only when it is read") {
   CHECK(elements<double>(doubled) == std::vector<double>(1 << 20, 2));
 }
 
+TEST_CASE("packed, quantized elements keep their places and scales across blocks") {
+  constexpr int64_t kRows = 3;
+  constexpr int64_t kColumns = 5003;
+  const Quantization per_row{{0.5F, 2, 4}, {0, 1, -1}, 0};
+  std::vector<double> reals;
+  std::vector<double> turned(kRows * kColumns);
+  for (int64_t i = 0; i < kRows * kColumns; ++i) {
+    reals.push_back(static_cast<double>(i % 11 - 5) * per_row.scale[i / kColumns]);
+    turned[i % kColumns * kRows + i / kColumns] = reals.back();
+  }
+  const Tensor packed = quantize(tensor_of(DType::F32, {kRows, kColumns}, reals), DType::I4,
+                                 std::make_shared<const Quantization>(per_row), Overflow::Refuse);
+  CHECK(elements<double>(packed) == reals);
+  CHECK(elements<double>(transpose(packed, Integers{1, 0})) == turned);
+  CHECK(Numbers<double>(packed)(kColumns, 1)[0] == reals[kColumns]);
+}
+
 TEST_CASE("what has no result is undefined") {
   const Tensor three = tensor_of<double>(DType::F32, {3}, {1, 2.5, 300});
   CHECK_THROWS_AS(reshape(three, {2, -1}), Undefined);
