@@ -33,7 +33,7 @@ ONNX = Format(
     models.onnx,
     "Neg(Neg(x)) => x",
     ("fold_into_conv",),
-    "Relu(BatchNormalization(Conv(x, w: const), *_)) => Conv(x, transpose(w, [1, 0, 2, 3]))",
+    "Conv(x, w: const) => ConvTranspose(x, transpose(w, [1, 0, 2, 3]))",
     ("-e", "Cast(w: const, to=_) => cast(w, f32)"),
 )
 TFLITE = Format(
@@ -42,7 +42,7 @@ TFLITE = Format(
     models.tflite,
     "NEG(NEG(x)) => x",
     ("scale_into_layer",),
-    "MUL(FULLY_CONNECTED(x, w: const), _) => FULLY_CONNECTED(x, transpose(w))",
+    "FULLY_CONNECTED(x, w: const) => BATCH_MATMUL(x, transpose(w))",
     ("--rules", "std/plain_weights"),
 )
 GRAPH_DEF = Format(
@@ -54,7 +54,7 @@ GRAPH_DEF = Format(
     "MatMul(x, w: const, transpose_b=false) => MatMul(x, transpose(w), transpose_b=true)",
     ("-e", "Cast(w: const, **_) => cast(w, f32)"),
 )
-MXNET = Format("MXNet", "model.json", models.mxnet, "negative(negative(x)) => x", ("fold_batch_norm",))
+MXNET = Format("MXNet", "model.json", models.mxnet, "mxnet.negative(mxnet.negative(x)) => x", ("fold_batch_norm",))
 DARKNET = Format("Darknet", "model.cfg", models.darknet, "darknet.maxpool(x, **_) => x", ("fold_batch_norm",))
 KALDI = Format("Kaldi", "model.raw", models.kaldi, "FixedBiasComponent(x, _) => x", ("fold_backwards", "fold_forwards"))
 EXTERNAL = replace(ONNX, title="ONNX, external data", make=partial(models.onnx, storage="external"))
@@ -109,7 +109,7 @@ Jobs = Callable[[Format, Layers], list[Job]]
 
 
 def cases(mebibytes: int) -> Iterator[tuple[str, Format, Layers, Jobs]]:
-    large, small = Layers(mebibytes), Layers(mebibytes, 128)
+    large, small = Layers(mebibytes), Layers(mebibytes, 128, are_bare=True)
     for form in (ONNX, TFLITE, GRAPH_DEF, MXNET, DARKNET, KALDI):
         yield form.title, form, large, all_jobs if form is ONNX else usual_jobs
     for form in (EXTERNAL, NODES):

@@ -23,6 +23,7 @@ class Layers:
     width: int = 2048
     are_halves: bool = False
     are_equal: bool = False
+    are_bare: bool = False  # with no scale and no activation
 
     @property
     def count(self) -> int:
@@ -85,8 +86,14 @@ def onnx(path: Path, layers: Layers, storage: str = "raw_data") -> None:
     width, last = layers.width, op("Neg", [op("Neg", ["x"], "negated")], "start")
     statistics = [constant("statistics", [width], [layers.vector(0)])] * 3
     for i, data in layers.matrices():
-        w = constant(f"w{i}", [width, width, 1, 1], data, TensorProto.FLOAT16 if layers.are_halves else TensorProto.FLOAT)
-        last = op("Conv", [last, op("Cast", [w], f"wide{i}", TensorProto.FLOAT) if layers.are_halves else w], f"conv{i}")
+        w = constant(
+            f"w{i}", [width, width, 1, 1], data, TensorProto.FLOAT16 if layers.are_halves else TensorProto.FLOAT
+        )
+        last = op(
+            "Conv", [last, op("Cast", [w], f"wide{i}", TensorProto.FLOAT) if layers.are_halves else w], f"conv{i}"
+        )
+        if layers.are_bare:
+            continue
         last = op("BatchNormalization", [last, constant(f"k{i}", [width], [layers.vector(i)]), *statistics], f"norm{i}")
         last = op("Relu", [last], f"y{i}")
     x, y = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, width, 1, 1])] for name in ("x", last))
@@ -105,6 +112,8 @@ def tflite(path: Path, layers: Layers) -> None:
         w = writer.tensor([width, width], b"".join(data), dtype)
         w = writer.op(Op.DEQUANTIZE, [w], [width, width]) if layers.are_halves else w
         last = writer.op(Op.FULLY_CONNECTED, [last, w, -1], shape)
+        if layers.are_bare:
+            continue
         last = writer.op(Op.TANH, [writer.op(Op.MUL, [last, writer.tensor([width], layers.vector(i))], shape)], shape)
     writer.save(path)
 
@@ -134,6 +143,8 @@ def graph_def(path: Path, layers: Layers) -> None:
         w = constant(f"w{i}", dimensions(width, width), data, 19 if layers.are_halves else 1)
         w = op("Cast", [w], f"wide{i}", SrcT=[half], DstT=[single]) if layers.are_halves else w
         last = op("MatMul", [last, w], f"product{i}")
+        if layers.are_bare:
+            continue
         last = op("Mul", [last, constant(f"k{i}", dimensions(width), [layers.vector(i)])], f"scaled{i}")
         last = op("Relu", [last], f"y{i}")
     save(path, [*nodes, *field(4, integer(1, 1000))])

@@ -4,4 +4,4 @@ target_link_libraries(rw_engine
   PRIVATE absl::node_hash_set Eigen3::Eigen re2::re2)
 # Their loops over weights are written to be vectorized. No result changes: nothing here looks at floating-point traps.
 set_source_files_properties(tensor/arithmetic.cpp tensor/elements.cpp tensor/strided.cpp PROPERTIES COMPILE_OPTIONS
-                            "-ftree-vectorize;-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
+                            "$<$<NOT:$<CONFIG:Debug>>:-O3>;-fno-trapping-math")

@@ -17,7 +17,10 @@ def computed(folder, expression, like, **constants):
     helper = onnx.helper
     result = helper.make_tensor_value_info("y", helper.np_dtype_to_tensor_dtype(like.dtype), like.shape)
     stored = [onnx.numpy_helper.from_array(array, name) for name, array in constants.items()]
-    nodes = [helper.make_node("Work", list(constants), ["t"], domain="custom"), helper.make_node("Identity", ["t"], ["y"])]
+    nodes = [
+        helper.make_node("Work", list(constants), ["t"], domain="custom"),
+        helper.make_node("Identity", ["t"], ["y"]),
+    ]
     graph = helper.make_graph(nodes, "main", [], [result], stored)
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("custom", 1)]
     onnx.save(helper.make_model(graph, opset_imports=opsets), folder / "model.onnx")
@@ -92,7 +95,7 @@ def test_transposes(tmp_path, dtype, shape, axes):
         "tile(a[:, :2], [2, 1, 3])",
         "concatenate([a, transpose(a, [0, 2, 1])[:, :59, :59] @ a], 1)",
         "sum(a, 1)",
-        "max(a, 0) - min(a, 0)",
+        "max(a, axis=0) - min(a, axis=0)",
         "a @ a[0, 0]",
         "reshape(a, [-1, 61]) @ transpose(a[0])",
     ],
@@ -110,7 +113,7 @@ def test_conditions_see_every_element(tmp_path, place):
     assert_computes(tmp_path, f"cast({truths}, i32)", np.array([1, 0, 1, 0, 1, 0], "int32"), a=a)
 
 
-@pytest.mark.parametrize("case", weights.cases(96), ids=lambda case: case[0])
+@pytest.mark.parametrize("case", list(weights.cases(96)), ids=lambda case: case[0])
 def test_memory_does_not_grow_with_the_weights(tmp_path, case):
     _, form, layers, jobs = case
     form.make(tmp_path / form.file, layers)
@@ -121,3 +124,13 @@ def test_memory_does_not_grow_with_the_weights(tmp_path, case):
             call("time", "-f", "%M", "-o", tmp_path / "peak", *command)
             assert int((tmp_path / "peak").read_text()) < weights.MEMORY * 1024, job.title
     shutil.rmtree(tmp_path)
+
+
+def test_a_large_output_is_whole_and_takes_no_extra_room(tmp_path):
+    weights.ONNX.make(tmp_path / "model.onnx", weights.Layers(20, 256))
+    done = rewrite(tmp_path, tmp_path / "model.onnx", f"rule edit: {weights.ONNX.small_edit}")
+    before, after = (
+        {t.name: t.raw_data for t in onnx.load(p).graph.initializer} for p in (tmp_path / "model.onnx", done.path)
+    )
+    assert done.counts == {"edit": 1} and before == after
+    assert done.path.stat().st_blocks * 512 < done.path.stat().st_size + (1 << 20)

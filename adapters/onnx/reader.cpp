@@ -387,8 +387,9 @@ class Reader {
       if (field.number != in.node_field) continue;
       const std::string_view bytes = field.bytes();
       parsed.parse(bytes);
-      if (const ValueId first = declare_results(in, parsed, bytes); first != ValueId::None)
+      if (const ValueId first = declare_results(in, parsed, bytes); first != ValueId::None) {
         read_node(parsed, bytes, first);
+      }
     }
     if (!in.declared) return;
     for (const auto& [bytes, first] : *in.declared) read_node(ParsedNode(bytes), bytes, first);

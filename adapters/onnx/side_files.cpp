@@ -83,7 +83,8 @@ bool SideFiles::copy_beside(OutputFiles& out) const {
     }
     if (!exists(symlink_status(target, ignored))) {
       copies.emplace_back(target, file.get());
-    } else if (!is_regular_file(symlink_status(target, ignored)) || !same_bytes(InputFile(target).bytes(), file->bytes())) {
+    } else if (!is_regular_file(symlink_status(target, ignored)) ||
+               !same_bytes(InputFile(target).bytes(), file->bytes())) {
       return false;
     }
   }

@@ -8,6 +8,7 @@
 #include "adapters/onnx/attributes.h"
 #include "adapters/onnx/naming.h"
 #include "dsl/text.h"
+#include "engine/io/mapped_pages.h"
 #include "engine/text/notation.h"
 
 namespace rw::onnx {
@@ -237,9 +238,12 @@ class Writer {
     for (const ValueId value : names_.values_of(scope)) {
       if (holds_data(value) && is_constant_node(value)) message.message(number, constant_node(value));
     }
+    const bool may_lie_apart = is_mostly_weights(source_.file.bytes(), source_.nodes.size());
     Message scratch;
     for (const NodeId id : graph_.nodes(scope)) {
-      if (graph_[id].role == Node::Role::Compute) message.message(number, node(id, scratch.clear()));
+      if (graph_[id].role != Node::Role::Compute) continue;
+      if (may_lie_apart && graph_[id].origin != kNoOrigin) note_read({source_.nodes[graph_[id].origin].start, 1});
+      message.message(number, node(id, scratch.clear()));
     }
   }
 

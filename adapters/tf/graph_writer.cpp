@@ -33,10 +33,17 @@ class GraphWriter {
   Message write(bool keeps_all_functions) {
     Message message;
     main_->write(message, GraphFields::kNode);
-    if (const Message functions = library(keeps_all_functions); functions.size() > 0) {
+    std::vector<std::string_view> libraries;
+    Message others;
+    for (const Field& field : Fields(source_.graph)) {
+      if (field.number == GraphFields::kLibrary) libraries.push_back(field.bytes());
+      if (field.number != GraphFields::kLibrary && field.number != GraphFields::kNode) others.raw(field.whole);
+    }
+    if (const Message functions = library(libraries, keeps_all_functions); functions.size() > 0) {
       message.message(GraphFields::kLibrary, functions);
     }
-    return message.copy(source_.graph, {GraphFields::kNode, GraphFields::kLibrary});
+    message.append(others);
+    return message;
   }
 
   // A name in the interface is what the value is called, whichever node now has it.
@@ -136,7 +143,7 @@ class GraphWriter {
   }
 
   // A function without a scope is copied if anything may name it.
-  Message library(bool keeps_all) {
+  Message library(std::span<const std::string_view> libraries, bool keeps_all) {
     using F = LibraryFields;
     Message message;
     std::set<std::string_view> written;
@@ -163,7 +170,7 @@ class GraphWriter {
         grew = true;
       }
     }
-    for (const std::string_view old : all_of(source_.graph, GraphFields::kLibrary)) {
+    for (const std::string_view old : libraries) {
       for (const Field& field : Fields(old)) {
         const auto is_there = [&](uint32_t number) { return written.contains(bytes_of(field.bytes(), number)); };
         if (field.number == F::kGradient ? is_there(1) && is_there(2) : field.number != F::kFunction) {

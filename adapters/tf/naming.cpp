@@ -14,6 +14,12 @@ bool is_valid(std::string_view name) {
   return !name.empty() && may_start(name[0]) && std::ranges::all_of(name, may_follow);
 }
 
+// A name that the file has may stay, valid or not.
+bool is_stored(const Source& source, const Value& value, std::string_view name) {
+  return source.file.holds(name) ||
+         (value.origin != kNoOrigin && bytes_of(source.values[value.origin].node, NodeFields::kName) == name);
+}
+
 }  // namespace
 
 Naming::Naming(const Source& source, const Graph& graph, ScopeId scope, std::span<const ValueId> constants)
@@ -72,7 +78,7 @@ void Naming::name_interface() {
     const NodeId producer = graph_[value].producer;
     const TensorName name(graph_[value].name);
     constexpr uint32_t kMostPorts = 1 << 16;
-    if (name.port > kMostPorts || (!is_valid(name.node) && !source_.file.holds(name.node))) {
+    if (name.port > kMostPorts || (!is_valid(name.node) && !is_stored(source_, graph_[value], name.node))) {
       throw FormatError(fmt::format("no node can be named {}: a name is letters, digits and any of `._/-`",
                                     quote(graph_[value].name)));
     }

@@ -59,8 +59,8 @@ class BodyReader {
   BodyReader(Source& source, Graph& graph, AttributeReader& attributes, ScopeId scope)
       : source_(source), graph_(graph), attributes_(attributes), scope_(scope) {}
 
-  void read_main() {
-    list(all_of(source_.graph, GraphFields::kNode));
+  void read_main(std::span<const std::string_view> nodes) {
+    list(nodes);
     graph_.reserve(2 * nodes_.size(), 3 * nodes_.size(), 4 * nodes_.size());
     for (size_t i = 0; !source_.meta_graph.empty() && i < nodes_.size(); ++i) source_.main_names.insert(nodes_[i].name);
     const References references = references_in(source_);
@@ -385,9 +385,10 @@ std::string_view served_meta_graph(std::string_view saved_model) {
 }
 
 // A function with attributes of its own is a template, and is only copied.
-std::map<std::string_view, ScopeId> declare_functions(Source& source, Graph& graph) {
+std::map<std::string_view, ScopeId> declare_functions(Source& source, Graph& graph,
+                                                      std::span<const std::string_view> libraries) {
   std::map<std::string_view, ScopeId> scopes;
-  for (const std::string_view library : all_of(source.graph, GraphFields::kLibrary)) {
+  for (const std::string_view library : libraries) {
     for (const std::string_view function : all_of(library, LibraryFields::kFunction)) {
       const std::string_view signature = bytes_of(function, FunctionFields::kSignature);
       const std::string_view name = bytes_of(signature, OpFields::kName);
@@ -434,9 +435,15 @@ std::unique_ptr<Source> read_model(const InputFile& file, Graph& graph) {
   graph.has_portable_origins = graph.is_open = true;
   graph.add_scope(Scope::Kind::Entry, {}, 0);
   source->scopes.emplace_back();
-  const std::map<std::string_view, ScopeId> functions = declare_functions(*source, graph);
+  std::vector<std::string_view> nodes;
+  std::vector<std::string_view> libraries;
+  for (const Field& field : Fields(source->graph)) {
+    if (field.number == GraphFields::kNode) nodes.push_back(field.bytes());
+    if (field.number == GraphFields::kLibrary) libraries.push_back(field.bytes());
+  }
+  const std::map<std::string_view, ScopeId> functions = declare_functions(*source, graph, libraries);
   AttributeReader attributes(functions);
-  BodyReader(*source, graph, attributes, kMain).read_main();
+  BodyReader(*source, graph, attributes, kMain).read_main(nodes);
   for (const auto& [name, scope] : functions) {
     try {
       BodyReader(*source, graph, attributes, scope).read_function(source->scopes[graph[scope].origin]);

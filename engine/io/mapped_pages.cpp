@@ -13,7 +13,7 @@ namespace {
 
 // One fault maps at most the aligned window around it: what one page table covers.
 constexpr uintptr_t kWindow = uintptr_t{1} << 21;
-constexpr size_t kKeptWindows = 6;
+constexpr size_t kKeptWindows = 4;
 
 uintptr_t address_of(const char* byte) { return reinterpret_cast<uintptr_t>(byte); }
 

@@ -18,7 +18,9 @@ void note_read(std::string_view bytes);
 constexpr int64_t kWeightsBetween = 1024;
 
 // Whether the parts of a file lie so far apart that its names had better be copied: each view would keep a page.
-inline bool is_mostly_weights(std::string_view file, size_t part_count) { return file.size() / kWeightsBetween > part_count; }
+inline bool is_mostly_weights(std::string_view file, size_t part_count) {
+  return file.size() / kWeightsBetween > part_count;
+}
 
 // Equality, for bytes that may be many and mapped.
 bool same_bytes(std::string_view a, std::string_view b);

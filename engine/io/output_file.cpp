@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <random>
+#include <tuple>
 #include <utility>
 
 #include "dsl/error.h"
@@ -17,6 +18,17 @@ namespace {
 
 constexpr size_t kBufferSize = size_t{1} << 18;
 constexpr mode_t kNewFileMode = 0666;
+constexpr off_t kReservedAtOnce = off_t{1} << 24;
+
+// A file system takes data faster into blocks that it has allocated in bulk. Failing to do so does no harm.
+void reserve_ahead([[maybe_unused]] int descriptor) {
+#ifdef FALLOC_FL_KEEP_SIZE
+  const off_t position = lseek(descriptor, 0, SEEK_CUR);
+  if (position > 0 && position % kReservedAtOnce == 0) {
+    std::ignore = fallocate(descriptor, FALLOC_FL_KEEP_SIZE, position, kReservedAtOnce);
+  }
+#endif
+}
 
 }  // namespace
 
@@ -60,6 +72,7 @@ void OutputFile::fail() const {
 void OutputFile::flush() {
   if (pulse_ != nullptr) pulse_->beat(buffered_);
   if (descriptor_ < 0) memory_.append(buffer_.data(), std::exchange(buffered_, 0));
+  if (buffered_ == kBufferSize && !temporary_.empty()) reserve_ahead(descriptor_);
   for (std::string_view rest(buffer_.data(), buffered_); !rest.empty();) {
     const ssize_t written = ::write(descriptor_, rest.data(), rest.size());
     if (written < 0 && errno != EINTR) fail();
@@ -111,6 +124,8 @@ void OutputFile::commit() {
   pulse_ = nullptr;  // its companions may have their names already
   flush();
   if (temporary_.empty()) return;
+  // This gives back what was reserved past the end.
+  if (size_ > kReservedAtOnce && ftruncate(descriptor_, static_cast<off_t>(size_)) != 0) fail();
   // The old file may be the only copy, so the new one reaches the disk before it takes the name.
   if (replaces_ && fsync(descriptor_) != 0) fail();
   if (!temporary_exists_) {
@@ -133,8 +148,9 @@ OutputFiles::OutputFiles(std::filesystem::path path, Destination destination, Pu
 
 OutputFile& OutputFiles::add(const std::filesystem::path& path) {
   std::error_code ignored;
-  if (destination_ == Destination::Memory)
+  if (destination_ == Destination::Memory) {
     throw Error("the model needs a second file for its weights", "save it to a path");
+  }
   if (destination_ == Destination::Nowhere || path_ == "/dev/null") return files_.emplace_back("/dev/null", &pulse_);
   if (is_other(path_, ignored)) {
     throw Error(fmt::format("the model needs a second file, which cannot lie beside {}", printable(path_.string())));

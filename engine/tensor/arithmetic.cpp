@@ -112,11 +112,11 @@ Tensor::Reader pairwise(Operator op, const Tensor& a, const Tensor& b, DType wor
   const Shape shape = broadcast_shapes(a.shape, b.shape);
   // The other operators round once, so a float gives what a rounded double would.
   const bool has_steps = op == Operator::FloorDivide || op == Operator::Modulo || op == Operator::Power;
-  const bool float_is_enough = is_float(working) && bits(working) <= 32 && !has_steps && (a.weak || fits_float(a)) &&
-                               (b.weak || fits_float(b));
+  const bool float_is_enough =
+      is_float(working) && bits(working) <= 32 && !has_steps && (a.weak || fits_float(a)) && (b.weak || fits_float(b));
   return with_number_type(working, float_is_enough, [&]<typename Number>(Number) {
-    return encoding(result, [op, left = operand<Number>(a, working, shape),
-                             right = operand<Number>(b, working, shape)](int64_t first, int64_t count) mutable {
+    return encoding(result, [op, left = operand<Number>(a, working, shape), right = operand<Number>(b, working, shape)](
+                                int64_t first, int64_t count) mutable {
       const std::span<Number> x = left(first, count);
       with_constant(op, [x, y = right(first, count)](auto constant) {
         for (size_t i = 0; i < x.size(); ++i) x[i] = applied(constant(), x[i], y[i]);
@@ -290,15 +290,16 @@ Tensor select(const Tensor& condition, const Tensor& a, const Tensor& b) {
   const Shape shape = broadcast_shapes(condition.shape, broadcast_shapes(a.shape, b.shape));
   return streamed_result(type, shape, condition.cost() + a.cost() + b.cost(), [=] {
     return with_number_type(type.dtype, [&]<typename Number>(Number) {
-      return encoding(type.dtype, [choices = Numbers<double>(broadcast_to(condition, shape)),
-                                   left = operand<Number>(a, type.dtype, shape),
-                                   right = operand<Number>(b, type.dtype, shape)](int64_t first, int64_t count) mutable {
-        const std::span<const double> chosen = choices(first, count);
-        const std::span<Number> x = left(first, count);
-        const std::span<const Number> y = right(first, count);
-        for (size_t i = 0; i < x.size(); ++i) x[i] = chosen[i] != 0 ? x[i] : y[i];
-        return x;
-      });
+      return encoding(
+          type.dtype,
+          [choices = Numbers<double>(broadcast_to(condition, shape)), left = operand<Number>(a, type.dtype, shape),
+           right = operand<Number>(b, type.dtype, shape)](int64_t first, int64_t count) mutable {
+            const std::span<const double> chosen = choices(first, count);
+            const std::span<Number> x = left(first, count);
+            const std::span<const Number> y = right(first, count);
+            for (size_t i = 0; i < x.size(); ++i) x[i] = chosen[i] != 0 ? x[i] : y[i];
+            return x;
+          });
     });
   });
 }
@@ -332,8 +333,9 @@ bool has_truth(const Tensor& tensor, bool truth) {
 
 bool all_equal(const Tensor& a, const Tensor& b) {
   const Tensor::Reader read = pairwise(Operator::Equal, a, b, promoted_numbers(a, b).dtype, DType::Bool);
-  return all_blocks(element_count(broadcast_shapes(a.shape, b.shape)),
-                    [&](int64_t first, int64_t count) { return read(first, count).find('\0') == std::string_view::npos; });
+  return all_blocks(element_count(broadcast_shapes(a.shape, b.shape)), [&](int64_t first, int64_t count) {
+    return read(first, count).find('\0') == std::string_view::npos;
+  });
 }
 
 bool all_close(const Tensor& a, const Tensor& b, double relative, double absolute) {

@@ -48,6 +48,25 @@ To converted(From value) {
 
 bool is_packed(DType dtype) { return is_integer(dtype) && bits(dtype) < 8; }
 
+template <typename Element>
+Element element_at(std::string_view bytes, size_t index) {
+  Element element;
+  std::memcpy(static_cast<void*>(&element), &bytes[index * sizeof(element)], sizeof(element));
+  return element;
+}
+
+// By their bits. Looking one up is faster than converting it.
+const std::vector<float>& all_halves() {
+  static const std::vector<float> kHalves = [] {
+    std::vector<float> halves(size_t{1} << 16);
+    for (size_t i = 0; i < halves.size(); ++i) {
+      halves[i] = Eigen::numext::bit_cast<Eigen::half>(static_cast<uint16_t>(i));
+    }
+    return halves;
+  }();
+  return kHalves;
+}
+
 // Packed elements are counted from the start of the first byte, and `skipped` of them are left out.
 template <typename Number>
 void decode(DType dtype, std::string_view bytes, size_t skipped, std::span<Number> numbers) {
@@ -59,12 +78,14 @@ void decode(DType dtype, std::string_view bytes, size_t skipped, std::span<Numbe
     }
     return;
   }
+  constexpr size_t kWorthATable = 4096;
+  if (dtype == DType::F16 && numbers.size() >= kWorthATable) {
+    const float* halves = all_halves().data();
+    for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = converted<Number>(halves[element_at<uint16_t>(bytes, i)]);
+    return;
+  }
   with_element_type(dtype, [bytes, numbers]<typename Element>(Element) {
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      std::array<char, sizeof(Element)> element;
-      std::memcpy(element.data(), &bytes[i * sizeof(Element)], sizeof(Element));
-      numbers[i] = converted<Number>(std::bit_cast<Element>(element));
-    }
+    for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = converted<Number>(element_at<Element>(bytes, i));
   });
 }
 
@@ -105,7 +126,8 @@ void require_numbers(const Tensor& tensor) {
 }
 
 int64_t channel_run(const Shape& shape, const Quantization& quantization) {
-  return element_count(std::span(shape).subspan(quantization.per_axis() ? wrapped_axis(quantization.axis, shape.size()) + 1 : 0));
+  return element_count(
+      std::span(shape).subspan(quantization.per_axis() ? wrapped_axis(quantization.axis, shape.size()) + 1 : 0));
 }
 
 template <typename Number>
@@ -126,11 +148,14 @@ std::span<Number> Numbers<Number>::operator()(int64_t first, int64_t count) {
   }
   codes_.resize(count);
   decode<double>(dtype_, bytes, skipped, codes_);
-  for_each_channel(channel_run_, quantization_->scale.size(), first, count, [&](size_t channel, int64_t start, int64_t end) {
-    const auto zero_point = static_cast<double>(quantization_->zero_point[channel]);
-    const double scale = quantization_->scale[channel];
-    for (int64_t i = start; i < end; ++i) numbers_[i] = converted<Number>(static_cast<float>((codes_[i] - zero_point) * scale));
-  });
+  for_each_channel(channel_run_, quantization_->scale.size(), first, count,
+                   [&](size_t channel, int64_t start, int64_t end) {
+                     const auto zero_point = static_cast<double>(quantization_->zero_point[channel]);
+                     const double scale = quantization_->scale[channel];
+                     for (int64_t i = start; i < end; ++i) {
+                       numbers_[i] = converted<Number>(static_cast<float>((codes_[i] - zero_point) * scale));
+                     }
+                   });
   return numbers_;
 }
 

@@ -82,7 +82,10 @@ Tensor strided(const Tensor& tensor, const Shape& shape, const Shape& strides, i
   const auto open = [=] {
     return element_count(shape) == 0 ? Tensor::Reader() : strided_reader(in_whole_bytes(tensor), shape, strides, start);
   };
-  return in_kind_of(tensor, Tensor::streamed(whole_dtype(tensor), shape, tensor.cost(), open));
+  // A small part of a large recipe is kept, or each look at it would compute the whole.
+  constexpr int64_t kSmallPart = 16384;
+  const int cost = !tensor.is_at_hand() && element_count(shape) <= kSmallPart ? Tensor::kRunNow : tensor.cost();
+  return in_kind_of(tensor, Tensor::streamed(whole_dtype(tensor), shape, cost, open));
 }
 
 int64_t count_before(const Shape& shape, size_t axis) { return element_count(std::span(shape).first(axis)); }

@@ -108,8 +108,8 @@ int64_t band_size(const Axes& axes) {
 
 Tensor::Reader strided_reader(const Tensor& source, const Shape& shape, const Shape& strides, int64_t start) {
   return [bytes = source.bytes_to_read(), axes = merged_axes(shape, strides), size = element_count(shape), start,
-          width = bits(source.dtype) / 8, band = std::string(), band_first = int64_t{0}](int64_t first,
-                                                                                         int64_t count) mutable {
+          width = bits(source.dtype) / 8, band = std::string(),
+          band_first = int64_t{0}](int64_t first, int64_t count) mutable {
     if (first < band_first || (first + count - band_first) * width > std::ssize(band)) {
       const int64_t made = std::clamp(band_size(axes), count, size - first);
       band.resize(made * width);

@@ -103,7 +103,8 @@ Tensor Tensor::filled(const Tensor& element, Shape shape) {
   const int cost = element_count(shape) <= kSmall ? kRunNow : 0;
   Tensor tensor = streamed(element.dtype, std::move(shape), cost, open);
   if (tensor.cost() > 0) {
-    tensor.storage_ = std::make_shared<const Storage>(Storage{.bytes = bytes, .open = open, .cost = 1, .is_filled = true});
+    tensor.storage_ =
+        std::make_shared<const Storage>(Storage{.bytes = bytes, .open = open, .cost = 1, .is_filled = true});
   }
   tensor.weak = element.weak;
   tensor.quantization = element.quantization;
