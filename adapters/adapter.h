@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/graph/copy.h"
-#include "engine/io/output_file.h"
+#include "engine/io/output_files.h"
 
 namespace rw {
 

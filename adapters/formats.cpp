@@ -3,6 +3,8 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include <set>
+
 #include "adapters/darknet/darknet.h"
 #include "adapters/described/json.h"
 #include "adapters/kaldi/kaldi.h"
@@ -128,17 +130,27 @@ Model load_model(const std::filesystem::path& path, const std::filesystem::path&
 
 Model read_again(const Model& model) { return load_model(model.file, model.weights); }
 
-std::vector<std::filesystem::path> companions_of(const Model& model) {
+std::vector<std::filesystem::path> files_of(const Model& model) {
   std::vector<std::filesystem::path> files = model.provenance->companions();
-  for (const std::unique_ptr<Model>& other : model.joined)
-    std::ranges::copy(companions_of(*other), std::back_inserter(files));
+  files.insert(files.begin(), model.file->path());
+  for (const std::unique_ptr<Model>& other : model.joined) {
+    std::ranges::copy(files_of(*other), std::back_inserter(files));
+  }
   return files;
 }
 
-std::vector<std::filesystem::path> files_of(const Model& model) {
-  std::vector<std::filesystem::path> files = companions_of(model);
-  files.insert(files.begin(), model.file->path());
-  return files;
+void refuse_to_break(const Model& model, const OutputFiles& out) {
+  std::set<std::filesystem::path> written = {real_path(out.path())};
+  if (!is_same_file(model.file->path(), out.path())) {
+    for (const std::filesystem::path& file : out.companions()) written.insert(real_path(file));
+  }
+  for (const std::filesystem::path& file : model.provenance->companions()) {
+    if (written.contains(real_path(file))) {
+      throw Error(fmt::format("{} holds the weights of {}, and would be overwritten", printable(file.string()),
+                              printable(model.file->path().string())));
+    }
+  }
+  for (const std::unique_ptr<Model>& other : model.joined) refuse_to_break(*other, out);
 }
 
 Model load_model(std::shared_ptr<const InputFile> file, const std::filesystem::path& weights) {

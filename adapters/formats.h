@@ -14,10 +14,10 @@ Model load_model(std::shared_ptr<const InputFile> file, const std::filesystem::p
 // The model as it was loaded.
 Model read_again(const Model& model);
 
-// The files that hold its weights, and those of the models that were joined to it.
-std::vector<std::filesystem::path> companions_of(const Model& model);
-// Its own, and then those.
+// Its own first, then its companions, then those of the models that were joined to it.
 std::vector<std::filesystem::path> files_of(const Model& model);
+// Throws Error if the output would leave the model, or one that was joined to it, without its companions.
+void refuse_to_break(const Model& model, const OutputFiles& out);
 
 // `model.tflite` gives `model.rewritten.tflite`, beside it or in the folder that is asked for. A model that is a
 // folder gives a folder, unless a file of some format is asked for.

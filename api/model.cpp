@@ -57,7 +57,10 @@ Model& Model::operator=(Model&&) noexcept = default;
 Model::~Model() = default;
 
 Model Model::load(const fs::path& path, const fs::path& weights) {
-  return Model(std::make_unique<State>(rw::load_model(path, weights)));
+  const rw::FileStamp before(path);
+  Model model(std::make_unique<State>(rw::load_model(path, weights)));
+  before.require_intact();
+  return model;
 }
 
 Model Model::from_bytes(std::string bytes, const fs::path& weights) {
@@ -81,16 +84,13 @@ fs::path Model::output_path(const fs::path& path) const {
 Saved Model::save(const fs::path& path, const SaveOptions& options) const {
   Saved saved{output_path(path)};
   const State::Turn model(*state_);
-  for (const fs::path& companion : rw::companions_of(*model)) {
-    if (rw::is_same_file(companion, saved.path)) {
-      throw Error(
-          fmt::format("{} holds the model's weights, and would be overwritten", rw::printable(companion.string())));
-    }
-  }
   const NewFolder folder(options.dry_run || model->provenance->folder().empty() ? "" : saved.path.parent_path());
   rw::OutputFiles files(saved.path, options.dry_run ? rw::Destination::Nowhere : rw::Destination::Disk,
                         writing(*model, options.on_progress));
+  rw::refuse_to_break(*model, files);  // before the long part
   saved.notes = rw::write_model(*model, files);
+  rw::refuse_to_break(*model, files);
+  state_->require_intact();
   files.commit();
   saved.bytes = files.size();
   return saved;
@@ -102,6 +102,7 @@ std::string Model::to_bytes(const OnProgress& on_progress) const {
                         writing(*model, on_progress));
   files.main().reserve(model->file->bytes().size());
   rw::write_model(*model, files);
+  state_->require_intact();
   return files.main().take();
 }
 

@@ -3,13 +3,21 @@
 namespace rewrite {
 
 Model::State::State(rw::Model model) : contents(std::make_shared<Contents>(Contents{.model = std::move(model)})) {
-  for (const std::filesystem::path& file : rw::files_of(contents->model)) mapped.emplace_back(file);
+  stamp_new_files();
+}
+
+void Model::State::stamp_new_files() {
+  for (const std::filesystem::path& file : rw::files_of(contents->model)) mapped.try_emplace(file, file);
+}
+
+void Model::State::require_intact() const {
+  for (const auto& [path, stamp] : mapped) stamp.require_intact();
 }
 
 Model::State::Turn::Turn(State& state) : state_(state), lock_(state.mutex) {
   if (state.is_busy) throw Error("a function or a callback cannot use the model that it was called for");
   if (state.is_spoilt) throw Error("an earlier error left the model half joined or frozen", "load it again");
-  for (const rw::FileStamp& file : state.mapped) file.require_intact();
+  state.require_intact();
   state.is_busy = true;
 }
 
@@ -20,8 +28,10 @@ void Model::State::all_or_nothing(absl::FunctionRef<void()> work) {
   has_changed_provenance = false;
   try {
     work();
+    if (has_changed_provenance) stamp_new_files();
   } catch (...) {
     is_spoilt = true;
+    require_intact();  // which may be the real cause
     if (before) {
       model.graph.restore(std::move(*before));
     } else {

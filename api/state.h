@@ -1,6 +1,7 @@
 // What a public Model holds.
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -34,15 +35,20 @@ struct Model::State {
   };
 
   explicit State(rw::Model model);
+  // Throws Error if a file that it maps was overwritten in place.
+  void require_intact() const;
   // Runs `work`, and takes back its changes if it throws.
   void all_or_nothing(absl::FunctionRef<void()> work);
 
   std::shared_ptr<Contents> contents;
-  std::vector<rw::FileStamp> mapped;
+  std::map<std::filesystem::path, rw::FileStamp> mapped;
   std::recursive_mutex mutex;
   bool is_busy = false;
   bool has_changed_provenance = false;  // in the latest work
   bool is_spoilt = false;
+
+ private:
+  void stamp_new_files();
 };
 
 }  // namespace rewrite

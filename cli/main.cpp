@@ -2,10 +2,10 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/process.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
@@ -190,7 +190,7 @@ ExitStatus run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace rw::cli;
-  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error like a full disk
+  prepare_process();
   try {
     const ExitStatus status = run(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw rw::Error("cannot write to standard output");

@@ -44,7 +44,7 @@ class DarknetAdapter final : public Adapter {
     const InputFile* weights = source_of(model).weights.get();
     if (weights == nullptr) return note_stale_weights(out, notes);
     if (real_path(weights_beside(out.path())) != real_path(weights->path())) {
-      add_weights_file(model, out).copy(*weights, weights->bytes());
+      out.add(weights_beside(out.path())).copy(*weights, weights->bytes());
     }
   }
 };

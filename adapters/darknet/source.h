@@ -38,8 +38,6 @@ std::unique_ptr<Source> read_model(Model& model);
 
 // writer.cpp
 void write_model(const Model& model, OutputFiles& out, std::vector<std::string>& notes);
-// The file beside the written `.cfg`.
-OutputFile& add_weights_file(const Model& model, OutputFiles& out);
 void note_stale_weights(const OutputFiles& out, std::vector<std::string>& notes);
 
 inline const Source& source_of(const Model& model) { return dynamic_cast<const Source&>(*model.provenance); }

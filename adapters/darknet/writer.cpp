@@ -307,21 +307,6 @@ void write_array(OutputFile& file, const Source& source, const Tensor& tensor) {
 
 }  // namespace
 
-OutputFile& add_weights_file(const Model& model, OutputFiles& out) {
-  const std::filesystem::path path = weights_beside(out.path());
-  const auto spare = [&](const Model& read) {
-    const InputFile* weights = source_of(read).weights.get();
-    if (weights != nullptr && real_path(weights->path()) == real_path(path) &&
-        real_path(read.file->path()) != real_path(out.path())) {
-      throw FormatError(fmt::format("{} holds the weights of {}, and would be overwritten", printable(path.string()),
-                                    printable(read.file->path().string())));
-    }
-  };
-  spare(model);
-  for (const std::unique_ptr<Model>& other : model.joined) spare(*other);
-  return out.add(path);
-}
-
 void note_stale_weights(const OutputFiles& out, std::vector<std::string>& notes) {
   std::error_code ignored;
   if (const std::filesystem::path path = weights_beside(out.path()); exists(path, ignored)) {
@@ -336,7 +321,7 @@ void write_model(const Model& model, OutputFiles& out, std::vector<std::string>&
   out.main().write(text_of(writer.cfg));
   if (source.lacks_weights) return note_stale_weights(out, notes);
   if (writer.arrays.empty() && !source.weights && source.own_count > 1) return note_stale_weights(out, notes);
-  OutputFile& file = add_weights_file(model, out);
+  OutputFile& file = out.add(weights_beside(out.path()));
   file.write(source.header.empty() ? kNewHeader : source.header);
   for (const ValueId array : writer.arrays) write_array(file, source, model.graph.constant(array));
 }

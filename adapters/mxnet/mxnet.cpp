@@ -38,26 +38,12 @@ void open_weights(const Model& model, Source& source) {
   }
 }
 
-// Where the weights go. Those of a model that is read must not be lost, unless that model is replaced too.
 fs::path weights_path(const Model& model, const fs::path& output) {
   const Source& source = source_of(model);
-  fs::path old = source.weights ? source.weights->path() : fs::path();
-  const auto replaces = [&](const Model& read) { return real_path(read.file->path()) == real_path(output); };
-  if (replaces(model) && model.weights.empty() && !old.empty() &&
-      real_path(old.parent_path() / ".") == real_path(output.parent_path() / ".")) {
-    return old;
-  }
-  const fs::path path = params_for(output, old);
-  const auto protect = [&](const Model& read) {
-    for (const fs::path& companion : read.provenance->companions()) {
-      if (real_path(companion) != real_path(path) || replaces(read)) continue;
-      throw FormatError(
-          fmt::format("its weights would overwrite {}, those of {}", shown(path), shown(read.file->path())));
-    }
-  };
-  protect(model);
-  for (const std::unique_ptr<Model>& other : model.joined) protect(*other);
-  return path;
+  const fs::path old = source.weights ? source.weights->path() : fs::path();
+  const bool stays = is_same_file(model.file->path(), output) && model.weights.empty() && !old.empty() &&
+                     real_path(old.parent_path() / ".") == real_path(output.parent_path() / ".");
+  return stays ? old : params_for(output, old);
 }
 
 // `written` is empty if the output has no weights.

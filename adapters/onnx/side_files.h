@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "engine/io/input_file.h"
-#include "engine/io/output_file.h"
+#include "engine/io/output_files.h"
 #include "engine/tensor/tensor.h"
 
 namespace rw::onnx {

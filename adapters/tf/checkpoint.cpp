@@ -43,7 +43,7 @@ std::string block_at(std::string_view file, Cursor& handle) {
   cursor.take(handle.varint());
   const uint64_t size = handle.varint();
   const std::string_view stored = cursor.take(std::min<uint64_t>(size, file.size()) + 1);
-  if (cursor.fixed32() != checksum(stored)) throw Undefined("it is damaged: a block has a wrong checksum");
+  if (!has_checksum(stored, cursor.fixed32())) throw Undefined("it is damaged: a block has a wrong checksum");
   std::string block(stored.substr(0, size));
   if (stored.back() != 0 && !snappy::Uncompress(stored.data(), size, &block)) {
     throw Undefined("a block cannot be unpacked");
@@ -138,7 +138,7 @@ Tensor Checkpoint::read(const std::string& key) {
       throw Undefined("its size does not fit its shape");
     }
     for (const Field& field : Fields(entry)) {
-      if (field.number == F::kCrc32C && Cursor{field.payload}.fixed32() != checksum(bytes)) {
+      if (field.number == F::kCrc32C && !has_checksum(bytes, Cursor{field.payload}.fixed32())) {
         throw Undefined("it is damaged: its checksum is wrong");
       }
     }

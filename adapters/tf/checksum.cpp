@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "dsl/limits.h"
 #include "engine/io/mapped_pages.h"
 
 #ifdef __x86_64__
@@ -45,14 +46,14 @@ uint32_t add(uint32_t crc, std::string_view bytes) {
 
 }  // namespace
 
-uint32_t checksum(std::string_view bytes) {
+bool has_checksum(std::string_view bytes, uint32_t checksum) {
   constexpr size_t kPiece = size_t{1} << 20;
   uint32_t crc = ~0U;
   for (size_t at = 0; at < bytes.size(); at += kPiece) {
     note_read(bytes.substr(at, kPiece));
     crc = add(crc, bytes.substr(at, kPiece));
   }
-  return std::rotr(~crc, 15) + 0xa282ead8U;
+  return limits::kIsFuzzed || std::rotr(~crc, 15) + 0xa282ead8U == checksum;
 }
 
 }  // namespace rw::tf

@@ -6,6 +6,6 @@
 namespace rw::tf {
 
 // CRC-32C, masked as LevelDB masks it.
-uint32_t checksum(std::string_view bytes);
+bool has_checksum(std::string_view bytes, uint32_t checksum);
 
 }  // namespace rw::tf

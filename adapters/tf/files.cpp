@@ -138,7 +138,9 @@ fs::path Source::folder() const {
 
 std::vector<fs::path> Source::companions() const {
   std::vector<fs::path> paths = other_files(*this);
-  for (const auto& [path, ending] : checkpoint_files(checkpoint_of(*this))) paths.push_back(path);
+  auto shards = checkpoint_files(checkpoint_of(*this));
+  if (checkpoint) shards.merge(checkpoint_files(checkpoint->prefix()));
+  for (const auto& [path, ending] : shards) paths.push_back(path);
   return paths;
 }
 

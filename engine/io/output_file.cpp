@@ -11,6 +11,7 @@
 
 #include "dsl/error.h"
 #include "dsl/text.h"
+#include "engine/io/held_signals.h"
 #include "engine/io/mapped_pages.h"
 
 namespace rw {
@@ -37,8 +38,9 @@ OutputFile::OutputFile(Pulse* pulse) : buffer_(kBufferSize), pulse_(pulse) {}
 OutputFile::OutputFile(const std::filesystem::path& path, Pulse* pulse)
     : shown_(path), target_(path), buffer_(kBufferSize), pulse_(pulse) {
   struct stat status{};
-  replaces_ = stat(path.c_str(), &status) == 0;
-  if (replaces_ && !S_ISREG(status.st_mode)) {
+  const bool exists = stat(path.c_str(), &status) == 0;
+  replaces_ = exists && S_ISREG(status.st_mode);
+  if (exists && !replaces_) {
     descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC);
     if (descriptor_ < 0) fail();
     return;
@@ -120,14 +122,16 @@ std::string OutputFile::take() {
   return std::move(memory_);
 }
 
-void OutputFile::commit() {
-  pulse_ = nullptr;  // its companions may have their names already
+void OutputFile::finish(bool syncs) {
   flush();
   if (temporary_.empty()) return;
   // This gives back what was reserved past the end.
   if (size_ > kReservedAtOnce && ftruncate(descriptor_, static_cast<off_t>(size_)) != 0) fail();
-  // The old file may be the only copy, so the new one reaches the disk before it takes the name.
-  if (replaces_ && fsync(descriptor_) != 0) fail();
+  if (syncs && fsync(descriptor_) != 0) fail();
+}
+
+void OutputFile::take_name() {
+  if (temporary_.empty()) return;
   if (!temporary_exists_) {
     const std::string nameless = fmt::format("/proc/self/fd/{}", descriptor_);
     if (linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) fail();
@@ -137,37 +141,11 @@ void OutputFile::commit() {
   temporary_exists_ = false;
 }
 
-OutputFiles::OutputFiles(std::filesystem::path path, Destination destination, Pulse pulse)
-    : path_(std::move(path)), destination_(destination), pulse_(std::move(pulse)) {
-  if (destination == Destination::Memory) {
-    files_.emplace_back(&pulse_);
-  } else {
-    files_.emplace_back(destination == Destination::Nowhere ? "/dev/null" : path_, &pulse_);
-  }
-}
-
-OutputFile& OutputFiles::add(const std::filesystem::path& path) {
-  std::error_code ignored;
-  if (destination_ == Destination::Memory) {
-    throw Error("the model needs a second file for its weights", "save it to a path");
-  }
-  if (destination_ == Destination::Nowhere || path_ == "/dev/null") return files_.emplace_back("/dev/null", &pulse_);
-  if (is_other(path_, ignored)) {
-    throw Error(fmt::format("the model needs a second file, which cannot lie beside {}", printable(path_.string())));
-  }
-  create_directories(path.parent_path(), ignored);
-  return files_.emplace_back(path, &pulse_);
-}
-
-uint64_t OutputFiles::size() const {
-  uint64_t size = 0;
-  for (const OutputFile& file : files_) size += file.size();
-  return size;
-}
-
-void OutputFiles::commit() {
-  for (OutputFile& file : files_) file.flush();
-  for (size_t i = files_.size(); i-- > 0;) files_[i].commit();
+void OutputFile::commit() {
+  // The old file may be the only copy, so the new one reaches the disk before it takes the name.
+  finish(replaces_);
+  const HeldSignals held;
+  take_name();
 }
 
 }  // namespace rw

@@ -4,7 +4,6 @@
 
 #include <absl/functional/function_ref.h>
 
-#include <deque>
 #include <span>
 #include <vector>
 
@@ -27,14 +26,19 @@ class OutputFile {
   void copy(const InputFile& source, std::string_view bytes);
   void pad_to(uint64_t position);
   uint64_t size() const { return size_; }
-  // Writes out what is buffered, so that `commit` has little left that can fail.
-  void flush();
+  // The two steps of `commit`, of which the second has little that can fail.
+  void finish(bool syncs);
+  void take_name();
   void commit();
+  const std::filesystem::path& target() const { return target_; }
+  bool replaces() const { return replaces_; }
+  bool is_device() const { return temporary_.empty(); }
   void reserve(size_t size) { memory_.reserve(size); }
   std::string take();
 
  private:
   [[noreturn]] void fail() const;
+  void flush();
   // `fill` gets room in the buffer and how much is done, and says how much more it did.
   void append(size_t count, absl::FunctionRef<size_t(std::span<char>, size_t)> fill);
 
@@ -49,30 +53,6 @@ class OutputFile {
   size_t buffered_ = 0;
   std::string memory_;
   Pulse* pulse_;
-};
-
-enum class Destination : uint8_t {
-  Disk,
-  Memory,  // which holds only one file
-  Nowhere,
-};
-
-// A model's file and its companions. None takes its name until all are written, and the model's own comes last.
-class OutputFiles {
- public:
-  explicit OutputFiles(std::filesystem::path path, Destination destination = Destination::Disk, Pulse pulse = Pulse());
-
-  const std::filesystem::path& path() const { return path_; }
-  OutputFile& main() { return files_.front(); }
-  OutputFile& add(const std::filesystem::path& path);
-  uint64_t size() const;
-  void commit();
-
- private:
-  std::filesystem::path path_;
-  Destination destination_;
-  Pulse pulse_;
-  std::deque<OutputFile> files_;
 };
 
 }  // namespace rw

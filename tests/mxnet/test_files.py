@@ -88,7 +88,7 @@ def test_where_the_output_goes(tmp_path):
 def test_weights_are_never_overwritten_apart_from_their_model(tmp_path):
     model = build(tmp_path, TWO_LAYERS)
     weights = params_of(model).rename(tmp_path / "out-0000.params")
-    assert "would overwrite" in error(model, "--weights", weights, "-o", tmp_path / "out-symbol.json")
+    assert "would be overwritten" in error(model, "--weights", weights, "-o", tmp_path / "out-symbol.json")
     assert listing(tmp_path) == ["net-symbol.json", "out-0000.params"]
 
 

@@ -83,7 +83,7 @@ def test_external_data(tmp_path):
     model = rw.load(tmp_path / "m.onnx")
     with pytest.raises(rw.Error, match="needs a second file"):
         model.to_bytes()
-    with pytest.raises(rw.Error, match="holds the model's weights"):
+    with pytest.raises(rw.Error, match="holds the weights of"):
         model.save(tmp_path / "m.data")
     OPTIMIZE.apply(model)
     assert_same_outputs(proto, model.to_proto())

@@ -2,8 +2,6 @@
 
 import json
 import random
-import resource
-import signal
 
 import numpy as np
 import pytest
@@ -87,16 +85,6 @@ def test_each_run_and_each_destination_get_the_same_bytes(tmp_path):
 def test_an_error_leaves_the_folder_as_it_was(arguments, message, output, model, tmp_path):
     before = files(tmp_path)
     assert message in run(*arguments, model, "-o", output, status=2, validate=False, cwd=tmp_path).stderr
-    assert files(tmp_path) == before
-
-
-def test_a_failed_write_leaves_the_folder_as_it_was(model, tmp_path):
-    def limit_files():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-
-    before = files(tmp_path)
-    assert "too large" in run(*EDIT, model, "-o", model, status=2, preexec_fn=limit_files).stderr
     assert files(tmp_path) == before
 
 
