@@ -53,6 +53,8 @@ struct TestOptions {
   std::vector<std::string> files;
   std::vector<std::string> settings;
   bool only_compile = false;
+  bool searches = false;
+  size_t effort = 200;
   bool verifies = false;
   VerifyOptions verifying;
 };

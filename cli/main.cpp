@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "cli/commands.h"
+#include "cli/search.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
@@ -115,7 +116,7 @@ ExitStatus run(int argc, char** argv) {
   add_verify_arguments(*verify_command, compared, verifying);
 
   TestOptions testing;
-  CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test opt.rw");
+  CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test --search opt.rw");
   CLI::App* check_command = add_command("check", "Compiles rule files without a model", "rewrite check opt.rw");
   for (CLI::App* command : {test_command, check_command}) {
     command->add_option("files", testing.files, "Rule files; `std` names all standard ones")
@@ -126,6 +127,7 @@ ExitStatus run(int argc, char** argv) {
 
   add_verify_flag(*test_command, testing.verifies, testing.verifying,
                   "Also runs each graph before and after on the real runtime");
+  add_search_flag(*test_command, testing);
 
   try {
     app.parse(argc, argv);

@@ -4,66 +4,18 @@
 
 #include "adapters/formats.h"
 #include "author/rule_files.h"
+#include "author/trials.h"
 #include "cli/commands.h"
+#include "cli/search.h"
 #include "cli/terminal.h"
 #include "dsl/text.h"
-#include "engine/io/temporary_folder.h"
 #include "engine/rules.h"
-#include "engine/summary.h"
 
 namespace rw::cli {
-namespace {
-
-// The graphs of tests, before and after the rules, as files for the real runtime.
-class Trials {
- public:
-  void add(const Rules& rules, std::string_view dialect, size_t test, size_t result) {
-    Model given = blank_model(dialect);
-    rules.build_test(test, given.graph);
-    const std::filesystem::path before = save(given, "before");
-    Model model = load_model(before);
-    rules.apply(model.graph, {.explains = false, .validates = true});
-    if (!model.graph.changed()) return;
-    // No stock runtime has a custom op.
-    const auto is_custom = [](const auto& op) { return op.first.starts_with("custom."); };
-    if (std::ranges::any_of(summarize(given.graph).ops, is_custom) ||
-        std::ranges::any_of(summarize(model.graph).ops, is_custom)) {
-      return;
-    }
-    pairs_.push_back({before, save(model, "after")});
-    results_.push_back(result);
-  }
-
-  void judge(std::span<TestResult> results, const VerifyOptions& options) const {
-    const std::vector<Verdict> verdicts = pairs_.empty() ? std::vector<Verdict>() : verify(pairs_, options);
-    for (size_t i = 0; i < verdicts.size(); ++i) {
-      if (verdicts[i].kind != Verdict::Kind::Same) {
-        results[results_[i]].failure = "on the real runtime: " + verdicts[i].detail + "\n";
-      }
-    }
-    write(stdout, fmt::format("{} ran on the real runtime\n", counted(pairs_.size(), "rewritten graph")));
-  }
-
- private:
-  std::filesystem::path save(const Model& model, std::string_view name) const {
-    const std::filesystem::path folder = folder_.path() / std::to_string(pairs_.size());
-    create_directory(folder);
-    OutputFiles files(folder / fmt::format("{}{}", name, model.file->path().extension().string()));
-    write_model(model, files);
-    files.commit();
-    return files.path();
-  }
-
-  TemporaryFolder folder_;
-  std::vector<ModelPair> pairs_;
-  std::vector<size_t> results_;  // of each pair
-};
-
-}  // namespace
 
 ExitStatus test(const TestOptions& options) {
   std::vector<TestResult> results;
-  std::optional<Trials> trials;
+  std::optional<author::Trials> trials;
   if (options.verifies) trials.emplace();
   for (const std::string& file : author::rule_files(options.files)) {
     const std::vector<std::string> dialects = dialects_of({RuleSource::Kind::File, file}, standard_library());
@@ -78,13 +30,15 @@ ExitStatus test(const TestOptions& options) {
       }
       std::vector<TestResult> own = rules.run_tests();
       for (size_t i = 0; i < own.size(); ++i) {
-        if (trials && !own[i].failure && dialect != "custom") trials->add(rules, dialect, i, results.size());
+        if (trials && !own[i].failure) trials->add(rules, dialect, i, results.size());
         results.push_back(std::move(own[i]));
       }
     }
   }
   if (options.only_compile) return kDone;
-  if (trials) trials->judge(results, options.verifying);
+  if (trials) {
+    write(stdout, counted(trials->judge(results, options.verifying), "rewritten graph") + " ran on the real runtime\n");
+  }
   size_t failed = 0;
   for (const TestResult& result : results) {
     if (!result.failure) continue;
@@ -97,7 +51,8 @@ ExitStatus test(const TestOptions& options) {
   write(stdout, styled(stdout, failed > 0 ? Style::Red : Style::Green,
                        fmt::format("{} passed, {} failed", results.size() - failed, failed)) +
                     "\n");
-  return failed > 0 ? kNegativeAnswer : kDone;
+  const bool is_refuted = options.searches && search(options) != kDone;
+  return failed > 0 || is_refuted ? kNegativeAnswer : kDone;
 }
 
 }  // namespace rw::cli

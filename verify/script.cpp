@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -58,7 +60,7 @@ std::string find_python() {
 }
 
 // Given a folder to run, Python imports from there and not from the current one.
-void run(std::string python, std::string folder, const fs::path& log) {
+pid_t spawn(std::string python, std::string folder, const fs::path& log) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -69,21 +71,49 @@ void run(std::string python, std::string folder, const fs::path& log) {
   const int error = posix_spawnp(&child, python.c_str(), &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw Error(fmt::format("cannot run `{}`: {}", printable(python), std::strerror(error)), kPythonHint);
-  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+  return child;
+}
+
+// Open at both ends, so that neither this nor a write can block or fail.
+int make_pipe(const fs::path& path) {
+  const int descriptor = mkfifo(path.c_str(), S_IRUSR | S_IWUSR) == 0 ? open(path.c_str(), O_RDWR | O_CLOEXEC) : -1;
+  if (descriptor < 0) throw Error(fmt::format("cannot make {}: {}", printable(path.string()), std::strerror(errno)));
+  return descriptor;
 }
 
 }  // namespace
 
-nlohmann::json Script::ask(const nlohmann::json& request) const {
-  for (const auto& [package, name, text] : kModules) write_file(folder() / package / fmt::format("{}.py", name), text);
-  write_file(folder() / "request.json", request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+Script::~Script() {
+  close(asked_);
+  close(answered_);
+  if (child_ != 0) TEMP_FAILURE_RETRY(waitpid(child_, nullptr, 0));
+}
 
-  const std::string python = find_python();
-  run(python, folder(), folder() / "log");
+void Script::start() {
+  for (const auto& [package, name, text] : kModules) write_file(folder() / package / fmt::format("{}.py", name), text);
+  asked_ = make_pipe(folder() / "asked");
+  answered_ = make_pipe(folder() / "answered");
+  child_ = spawn(find_python(), folder(), folder() / "log");
+}
+
+void Script::wait() {
+  constexpr int kMilliseconds = 50;
+  pollfd answer{answered_, POLLIN, 0};
+  for (char byte = 0; child_ != 0;) {
+    if (poll(&answer, 1, kMilliseconds) > 0 && read(answered_, &byte, 1) == 1) return;
+    if (waitpid(child_, nullptr, WNOHANG) != 0) child_ = 0;
+  }
+}
+
+nlohmann::json Script::ask(const nlohmann::json& request) {
+  if (asked_ < 0) start();
+  for (const char* name : {"request.json", "reply.json"}) remove(folder() / name);
+  write_file(folder() / "request.json", request.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+  if (write(asked_, ".", 1) == 1) wait();
 
   nlohmann::json reply = nlohmann::json::parse(std::ifstream(folder() / "reply.json"), nullptr, false);
   if (reply.is_discarded()) {
-    throw Error(fmt::format("`{}` failed: {}", printable(python), printable(last_line(folder() / "log"))), kPythonHint);
+    throw Error(fmt::format("`{}` failed: {}", printable(find_python()), printable(last_line(folder() / "log"))), kPythonHint);
   }
   if (reply.contains("error")) {
     throw Error(printable(reply["error"].get<std::string>()), printable(reply["hint"].get<std::string>()));

@@ -13,19 +13,19 @@ namespace {
 
 using nlohmann::json;
 
-json request(std::span<const ModelPair> pairs, const VerifyOptions& options, const std::filesystem::path& save) {
+json request(std::span<const ModelPair> pairs, const VerifyOptions& options, const std::filesystem::path& save, bool afresh) {
   json listed = json::array();
   for (const ModelPair& pair : pairs) {
     listed.push_back({{"before", pair.before.string()}, {"after", pair.after.string()}, {"shapes", pair.input_shapes}});
   }
-  return {{"pairs", listed},
+  return {{"pairs", listed}, {"afresh", afresh},
           {"options",
            {{"data", options.data.string()},
             {"save", save.string()},
             {"weights", options.weights.string()},
             {"tolerance", options.tolerance ? json(*options.tolerance) : json()},
             {"timeout", options.timeout},
-            {"seed", options.seed},
+            {"seed", options.seed}, {"probes", options.probes},
             {"dimensions", options.dimensions}}}};
 }
 
@@ -42,9 +42,9 @@ std::vector<Verdict> verify(std::span<const ModelPair> pairs, const VerifyOption
   std::optional<OutputFile> saved;  // opened first, so that a bad path fails before the long part
   if (!options.save.empty()) saved.emplace(options.save);
 
-  const Script script;
+  Script script;
   const std::filesystem::path values = saved ? script.folder() / "values.npz" : "";
-  const json reply = script.ask(request(pairs, options, values));
+  const json reply = script.ask(request(pairs, options, values, /*afresh=*/true));
   if (std::filesystem::exists(values)) {
     const InputFile file(values);
     saved->copy(file, file.bytes());
@@ -53,6 +53,10 @@ std::vector<Verdict> verify(std::span<const ModelPair> pairs, const VerifyOption
   std::vector<Verdict> verdicts;
   for (const json& verdict : reply.at("verdicts")) verdicts.push_back(verdict_of(verdict));
   return verdicts;
+}
+
+Verdict verify(Script& script, const ModelPair& pair, const VerifyOptions& options, bool afresh) {
+  return verdict_of(script.ask(request({&pair, 1}, options, {}, afresh)).at("verdicts").at(0));
 }
 
 }  // namespace rw

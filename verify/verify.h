@@ -18,6 +18,7 @@ struct VerifyOptions {
   std::optional<double> tolerance;  // relative; by default it suits the type
   double timeout = 60;              // seconds for one load or run; 0 for no limit
   uint32_t seed = 0;
+  bool probes = false;              // the models are tiny: try harsher inputs, and excuse what rounding explains
   std::map<std::string, int64_t> dimensions;  // sizes of named dynamic dimensions
 };
 
@@ -42,5 +43,11 @@ struct Verdict {
 // One verdict for each pair; a crash or a time-out is that pair's verdict. Throws Error if Python or a runtime is
 // missing, a file is no model, or the options do not fit one.
 std::vector<Verdict> verify(std::span<const ModelPair> pairs, const VerifyOptions& options);
+
+class Script;
+
+// Likewise for one of many pairs, which share a script. Unless `afresh`, they also share a process, which is faster,
+// but lets a model that corrupts memory spoil the next verdict.
+Verdict verify(Script& script, const ModelPair& pair, const VerifyOptions& options, bool afresh);
 
 }  // namespace rw

@@ -2,6 +2,7 @@
 
 #include "dsl/text.h"
 #include "engine/compile/pattern_compiler.h"
+#include "engine/match/matcher.h"
 #include "engine/passes/passes.h"
 
 namespace rw {
@@ -9,11 +10,31 @@ namespace {
 
 using Kind = Syntax::Kind;
 
+// `inexact`, or `inexact=condition` on params.
+bool is_inexact(const ExpressionCompiler& compiler, const Syntax& option) {
+  if (!option.is(Kind::Keyword)) return true;
+  ExpressionCompiler own(compiler.library, *compiler.module);
+  own.may_make_ops = false;
+  const Code condition = own.compile(option[1]);
+  Graph empty(compiler.library.dialect());
+  empty.add_scope(Scope::Kind::Entry);
+  Evaluator evaluator(compiler.library, empty);
+  const Matcher matcher(evaluator);
+  evaluator.reset(own.variables.frame_size());
+  const Datum value = evaluator.evaluate(condition);
+  if (!value.is(Datum::Kind::Bool)) {
+    throw Error(option.span, "`inexact` stands alone, or takes a condition on params, as in [inexact=not exact]");
+  }
+  return value.is_true();
+}
+
 void read_options(ExpressionCompiler& compiler, const Syntax& options, Rule& rule) {
   for (const Syntax* option : options.children) {
     const Syntax& name = option->is(Kind::Keyword) ? (*option)[0] : *option;
     if (option->is_name("once") || option->is_name("shared")) {
       (option->is_name("once") ? rule.once : rule.shared) = true;
+    } else if (name.is_name("inexact")) {
+      rule.inexact = is_inexact(compiler, *option);
     } else if (name.is_name("priority")) {
       const Code value = option->is(Kind::Keyword) ? compiler.compile((*option)[1]) : Code();
       if (!value.constant.is(Datum::Kind::Int)) {
@@ -21,7 +42,7 @@ void read_options(ExpressionCompiler& compiler, const Syntax& options, Rule& rul
       }
       rule.priority = value.constant.integer;
     } else {
-      const std::vector<std::string> known = {"once", "shared", "priority"};
+      const std::vector<std::string> known = {"once", "shared", "priority", "inexact"};
       throw Error(option->span, fmt::format("unknown option `{}`", printable(option->text())),
                   suggestion_or_list(name.text(), known, "options"));
     }

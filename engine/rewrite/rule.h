@@ -39,6 +39,7 @@ struct Rule {
   int64_t priority = 0;
   bool once = false;
   bool shared = false;
+  bool inexact = false;  // it changes results on purpose
   bool from_standard_library = false;
   bool matches_constants = false;  // its root may be a value that no node makes
   Plan plan;

@@ -3,7 +3,7 @@
 import itertools
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -76,6 +76,8 @@ def draw(port: Port, shape: tuple[int, ...], style: Style, random: np.random.Gen
 
 
 class Inputs:
+    choices: Sequence[tuple[int, int, int]] = SIZES
+
     def __init__(self, links: list[Link], shapes: dict[str, list[int]], options: Options, invocations: int) -> None:
         self.links, self.seed, self.invocations = links, options.seed, invocations
         ports = [port for link in links for port in link.before.inputs]
@@ -125,7 +127,7 @@ class Inputs:
 
     def candidates(self) -> list[Shapes]:
         """Distinct shapes for all inputs, the likeliest first."""
-        every = (self.sized(*sizes, outline) for sizes in SIZES for outline in OUTLINES)
+        every = (self.sized(*sizes, outline) for sizes in self.choices for outline in (OUTLINES if self.unranked else [[]]))
         distinct = list({tuple(shapes.values()): shapes for shapes in every}.values())
         least = self.sized(1, 1, 0, [])
         return [
@@ -134,7 +136,7 @@ class Inputs:
             if all(math.prod(shapes[port]) <= max(MAX_ELEMENTS, 3 * math.prod(least[port])) for port in shapes)
         ]
 
-    def styles(self) -> list[Style]:
+    def styles(self) -> Iterable[Style]:
         return STYLES[:1] if self.is_all_given else STYLES
 
     def variants(self, style: Style) -> Iterator[Style]:

@@ -57,37 +57,68 @@ class Guard:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _child(work: Callable[[Guard], Verdict], guard: Guard) -> None:
+Work = Callable[[Guard], Verdict]
+
+
+def _outcome(work: Work, guard: Guard) -> Verdict | UsageError:
+    try:
+        return work(guard)
+    except StepError as error:
+        return error.verdict
+    except UsageError as error:
+        return error
+    except Exception as error:
+        return Verdict(Kind.BEFORE_FAILS, [f"the comparison fails: {cause_of(error)}"])
+
+
+def _child(parent: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
-        guard.parent.send(work(guard))
-    except StepError as error:
-        guard.parent.send(error.verdict)
-    except UsageError as error:
-        guard.parent.send(error)
-    except Exception as error:
-        guard.parent.send(Verdict(Kind.BEFORE_FAILS, [f"the comparison fails: {cause_of(error)}"]))
+        while True:
+            work, timeout = parent.recv()
+            parent.send(_outcome(work, Guard(parent, timeout)))
     finally:
         os._exit(0)
 
 
-def isolated(work: Callable[[Guard], Verdict], timeout: float) -> Verdict:
-    reader, writer = Pipe(duplex=False)
-    child = os.fork()
-    if child == 0:
-        _child(work, Guard(writer, timeout))
-    writer.close()
-    last: Blame | Verdict | UsageError = Blame(Verdict(Kind.BEFORE_FAILS, ["the comparison does not start"]))
-    with reader, suppress(EOFError):
-        while True:
-            last = reader.recv()
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if isinstance(last, UsageError):
-        raise last
-    if isinstance(last, Verdict):
-        return last
-    if status == -signal.SIGALRM:
-        return last.because(f"it takes over {timeout:g} s, the limit that --timeout sets")
-    return last.because(f"the runtime crashed ({signal.strsignal(-status) if status < 0 else f'status {status}'})")
+class Worker:
+    """Takes one piece of work after another. Once it has crashed or been stopped, the next gets a new process."""
+
+    def __init__(self) -> None:
+        self.child: tuple[int, Connection] | None = None
+
+    def connection(self) -> Connection:
+        if not self.child:
+            ours, theirs = Pipe()
+            if (process := os.fork()) == 0:
+                ours.close()
+                _child(theirs)
+            theirs.close()
+            self.child = process, ours
+        return self.child[1]
+
+    def stop(self) -> int:
+        """Gives the exit status."""
+        if not self.child:
+            return 0
+        (process, connection), self.child = self.child, None
+        connection.close()
+        return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+
+    def verdict(self, work: Work, timeout: float) -> Verdict:
+        connection = self.connection()
+        last: Blame | Verdict | UsageError = Blame(Verdict(Kind.BEFORE_FAILS, ["the comparison does not start"]))
+        with suppress(EOFError, ConnectionError):
+            connection.send((work, timeout))
+            while isinstance(last, Blame):
+                last = connection.recv()
+        if isinstance(last, UsageError):
+            raise last
+        if isinstance(last, Verdict):
+            return last
+        status = self.stop()
+        if status == -signal.SIGALRM:
+            return last.because(f"it takes over {timeout:g} s, the limit that --timeout sets")
+        return last.because(f"the runtime crashed ({signal.strsignal(-status) if status < 0 else f'status {status}'})")

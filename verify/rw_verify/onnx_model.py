@@ -27,6 +27,7 @@ def dtype_of(argument: Any) -> np.dtype[Any] | None:
 class Model(Runtime):
     def __init__(self, path: str, other: str, options: Options) -> None:
         self.path, self.seed = path, options.seed
+        self.threads = 1 if options.probes else 0  # starting them costs more than running a tiny model
         self.file = File(path) if HAS_ONNX else None
         self.is_random = bool(self.file and self.file.random_nodes())
         if self.file and self.is_random:
@@ -42,6 +43,7 @@ class Model(Runtime):
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
+        options.intra_op_num_threads = self.threads
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # two sessions take turns
         source: str | bytes = self.path
         if self.file and (all_outputs or self.is_random):

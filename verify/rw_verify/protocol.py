@@ -12,6 +12,7 @@ class Options:
     timeout: float
     seed: int
     dimensions: dict[str, int]
+    probes: bool
     weights: str = ""
 
 

@@ -39,7 +39,7 @@ def format_of(path: str) -> tuple[str, str]:
     raise UsageError(f"{path} is no ONNX, TFLite or TensorFlow model", "")
 
 
-def runtimes_for(paths: list[str]) -> dict[str, Any]:
+def runtimes_for(paths: list[str], more_follow: bool) -> dict[str, Any]:
     formats = {path: format_of(path) for path in paths}
-    tf_location.configure([path for path, (module, _) in formats.items() if module == "tf_model"])
+    tf_location.configure([path for path, (module, _) in formats.items() if module == "tf_model"], more_follow)
     return {path: load(*found).Model for path, found in formats.items()}

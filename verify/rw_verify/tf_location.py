@@ -19,7 +19,7 @@ def model_file(path: str) -> Path:
     return next((file for file in inside if file.is_file()), Path(path))
 
 
-def configure(paths: list[str]) -> None:
-    """Only oneDNN has NCHW kernels for the CPU. It also fuses ops, so it stays off unless a model needs it."""
-    is_needed = any(re.search(CHANNELS_FIRST, model_file(path).read_bytes()) for path in paths)
+def configure(paths: list[str], more_follow: bool) -> None:
+    """Only oneDNN has NCHW kernels for the CPU. It also fuses ops, so it stays off unless a model may need it."""
+    is_needed = more_follow or any(re.search(CHANNELS_FIRST, model_file(path).read_bytes()) for path in paths)
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(is_needed))

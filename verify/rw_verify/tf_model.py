@@ -4,7 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ def configuration() -> Any:
     return config
 
 
-@cache
+@lru_cache(maxsize=2)
 def graph_of(path: str, other: str, seed: int) -> Graph:
     """Cached, since each model of a pair looks at both graphs."""
     file = File(path)

@@ -51,10 +51,12 @@ def save(path: str, groups: dict[str, Values]) -> None:
 
 
 class Trial:
+    inputs_type = Inputs
+
     def __init__(self, pair: Pair, before: Runtime, after: Runtime, options: Options, guard: Guard) -> None:
         self.before, self.after, self.options, self.guard = before, after, options, guard
         self.links, self.notes = linked(before, after)
-        self.inputs = Inputs(self.links, pair.shapes, options, max(before.invocations, after.invocations))
+        self.inputs = self.inputs_type(self.links, pair.shapes, options, max(before.invocations, after.invocations))
 
     def run_before(self, shapes: Shapes, calls: list[Call]) -> list[Values]:
         with self.guard.step(Verdict(Kind.BEFORE_FAILS, [f"the first model does not run{described(shapes)}"])):
@@ -136,6 +138,11 @@ class Trial:
                 return replace(verdict, first_value=name)
         return verdict
 
+    def unsteadiness(self, run: Run) -> Verdict | None:
+        for _, found in self.differences(run, self.run_before(run.shapes, run.before), is_rerun=True):
+            return Verdict(Kind.BEFORE_FAILS, ["the first model differs from itself, run to run", found])
+        return None
+
     def mismatch(self, run: Run) -> Verdict | None:
         try:
             with self.guard.step(Verdict(Kind.AFTER_FAILS, [f"the second model does not run{described(run.shapes)}"])):
@@ -143,9 +150,7 @@ class Trial:
         except StepError as error:
             return self.traced(error.verdict, run, 1) if self.options.save else error.verdict
         for count, found in self.differences(run, results):
-            for _, unsteady in self.differences(run, self.run_before(run.shapes, run.before), is_rerun=True):
-                return Verdict(Kind.BEFORE_FAILS, ["the first model differs from itself, run to run", unsteady])
-            return self.traced(Verdict(Kind.DIFFERENT, [found, *self.notes]), run, count)
+            return self.unsteadiness(run) or self.traced(Verdict(Kind.DIFFERENT, [found, *self.notes]), run, count)
         return None
 
     def new_flaw(self) -> Verdict | None:
@@ -182,9 +187,9 @@ def is_blank(data: object) -> bool:
     return isinstance(data, np.ndarray) and bool((data != data).all())
 
 
-def judge(pair: Pair, runtimes: tuple[type[Runtime], type[Runtime]], options: Options, guard: Guard) -> Verdict:
+def judge(pair: Pair, runtimes: tuple[type[Runtime], type[Runtime]], options: Options, guard: Guard, trial: type[Trial] = Trial) -> Verdict:
     with guard.step(Verdict(Kind.BEFORE_FAILS, ["the first model does not load"])):
         before = runtimes[0](pair.before, pair.after, options)
     with guard.step(Verdict(Kind.AFTER_FAILS, ["the second model does not load"])):
         after = runtimes[1](pair.after, pair.before, options)
-    return Trial(pair, before, after, options, guard).verdict()
+    return trial(pair, before, after, options, guard).verdict()

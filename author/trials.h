@@ -1,0 +1,29 @@
+// The graphs of tests, before and after the rules, as files for the real runtime.
+#pragma once
+
+#include "adapters/adapter.h"
+#include "engine/io/temporary_folder.h"
+#include "engine/rules.h"
+#include "verify/verify.h"
+
+namespace rw::author {
+
+// Writes the model into the folder, in the format that has its ops. Nothing if no stock runtime has them all.
+std::optional<std::filesystem::path> save_for_runtime(Model& model, const std::filesystem::path& folder,
+                                                      std::string_view stem);
+
+// `rewrite test --verify`
+class Trials {
+ public:
+  // `result` is the test's place among those that `judge` gets.
+  void add(const Rules& rules, std::string_view dialect, size_t test, size_t result);
+  // Fails each test whose graphs differ. Gives how many ran.
+  size_t judge(std::span<TestResult> results, const VerifyOptions& options) const;
+
+ private:
+  TemporaryFolder folder_;
+  std::vector<ModelPair> pairs_;
+  std::vector<size_t> results_;  // of each pair
+};
+
+}  // namespace rw::author
