@@ -4,6 +4,7 @@
 
 #include "adapters/formats.h"
 #include "adapters/tf/node_writer.h"
+#include "dsl/text.h"
 
 namespace rw::tf {
 namespace {
@@ -20,6 +21,7 @@ class GraphWriter {
       if (!graph[value].erased && graph[value].is_constant() && is_written(value)) {
         constants_[graph[value].scope].push_back(value);
       }
+      if (graph.scope_ids().size() > 1) add_captures(value);
     }
     std::set<std::string, std::less<>> taken;
     for (const ScopeId scope : graph.scope_ids()) {
@@ -65,6 +67,19 @@ class GraphWriter {
 
  private:
   bool is_joined(Origin boundary) const { return boundary >= source_.boundary_count; }
+
+  // A function that a rule made may read a value from around it, which no function can. A constant is written again.
+  void add_captures(ValueId value) {
+    std::set<ScopeId> readers;
+    for (const UseId use : graph_.uses(value)) {
+      const ScopeId reader = graph_[graph_[use].user].scope;
+      if (reader == graph_[value].scope || !readers.insert(reader).second) continue;
+      if (!graph_[value].is_constant()) {
+        throw FormatError(fmt::format("a function reads {}, which is not one of its inputs", quote(graph_[value].name)));
+      }
+      constants_[reader].push_back(value);
+    }
+  }
 
   // One that only Const ops read is written with each of them.
   bool is_written(ValueId constant) const {

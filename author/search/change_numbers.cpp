@@ -144,8 +144,8 @@ std::optional<Setting> invent_setting(const Op& op, const AttributeDefinition& a
   } else if (type.element == Element::DType) {
     setting.word = name_of(some_dtype(dice));
   } else if (type.element == Element::String) {
-    std::vector<std::string> words = words_of(op);
-    std::ranges::copy(chance.vocabulary.words, std::back_inserter(words));
+    const std::vector<std::string> words = words_for(op, attribute.name, chance.vocabulary);
+    if (words.empty() && attribute.default_value) return std::nullopt;
     setting.word = words.empty() ? "\"\"" : dice.pick(words);
   } else if (type.element == Element::Bool) {
     setting.value = literal(DType::Bool, {}, {dice.among<Number>({0, 1})});
@@ -177,6 +177,22 @@ bool change_indices(Sketch& sketch, Chance& chance) {
   std::erase_if(lists, [](const Term* term) { return !term->is_index; });
   if (!lists.empty()) change_with_its_equals(sketch, *chance.dice.pick(lists), chance);
   return !lists.empty();
+}
+
+// Makes one op count from the other end: places become those from the end, and steps of 1 go backwards.
+bool mirror_indices(Sketch& sketch, Chance& chance) {
+  const Call& call = chance.dice.pick(sketch.calls);
+  bool changed = false;
+  for (size_t i = 0; i < call.operands.size(); ++i) {
+    const OperandDefinition* operand = call.op->definition().operand_at(i, call.operands.size());
+    if (call.operands[i] == kAbsent || operand == nullptr || operand->axis_rank) continue;
+    Term& term = sketch.terms[call.operands[i]];
+    if (!term.is_index || term.numbers.empty()) continue;
+    const bool are_steps = is_uniform(term) && term.numbers[0] == 1 && !chance.dice.one_in(4);
+    for (Number& number : term.numbers) number = are_steps ? -1 : -1 - number;
+    changed = true;
+  }
+  return changed;
 }
 
 bool change_attribute(Sketch& sketch, Chance& chance) {

@@ -20,6 +20,7 @@ constexpr auto kWays = std::to_array<Way>({
     {unstate_type, {0, 1, 2}},
     {change_constant, {6, 1, 1}},
     {change_indices, {8, 5, 2}},
+    {mirror_indices, {2, 0, 0}},
     {change_attribute, {10, 2, 1}},
     {simplify_constant, {0, 0, 3}},
     {drop_attribute, {0, 0, 2}},
@@ -45,6 +46,10 @@ bool change(Sketch& sketch, Purpose purpose, Chance& chance) {
   for (size_t drawn = chance.dice.below(total); drawn >= weight(*way); ++way) drawn -= weight(*way);
   const bool changed = !sketch.calls.empty() && !sketch.terms.empty() && way->make(sketch, chance);
   prune(sketch);
+  // A shape that no definition gives is checked by none, and might now be a lie.
+  for (Term& term : sketch.terms) {
+    if (term.role == Term::Role::Result) term.stated = std::min(term.stated, Term::Stated::Elements);
+  }
   return changed;
 }
 

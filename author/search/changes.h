@@ -42,6 +42,7 @@ DType some_dtype(Dice& dice);
 // change_numbers.cpp
 bool change_constant(Sketch& sketch, Chance& chance);
 bool change_indices(Sketch& sketch, Chance& chance);
+bool mirror_indices(Sketch& sketch, Chance& chance);
 bool change_attribute(Sketch& sketch, Chance& chance);
 bool simplify_constant(Sketch& sketch, Chance& chance);
 bool drop_attribute(Sketch& sketch, Chance& chance);

@@ -10,16 +10,20 @@ double weight_of(const Term& term) {
   double weight = 2.0 * static_cast<double>(term.type.shape.size());
   for (const int64_t extent : term.type.shape) weight += extent < 0 ? 8 : std::log2(std::max<int64_t>(extent, 1));
   for (const Number number : is_uniform(term) && !term.numbers.empty() ? std::span(term.numbers).first(1) : term.numbers) {
-    weight += 0.4 + (number < 0 ? 0.2 : 0) + (number == std::round(number) ? 0 : 0.5) + (std::abs(number) > 2 ? 0.1 : 0);
+    weight += 0.4 + (number < 0 ? 0.2 : 0) + (number == std::round(number) ? 0 : 0.5) + std::min<double>(std::abs(number), 10) / 100;
   }
-  if (term.role == Term::Role::Random) weight += 5;
-  if (term.role == Term::Role::Input) weight += term.type.ranked ? 4 : 40;
-  if (!term.is_index && term.type.dtype != DType::F32) weight += term.type.quantization ? 8 : 5;
+  if (term.is_constant() && !term.is_index) weight += term.role == Term::Role::Random ? 6 : 1;
+  if (term.role == Term::Role::Input && !term.type.ranked) weight += 40;
+  const bool shows_type = term.role == Term::Role::Random || term.stated != Term::Stated::Nothing;
+  if (shows_type && term.type.dtype != DType::F32) weight += term.type.quantization ? 8 : 5;
   return weight;
 }
 
-double weight_of(const Sketch& sketch) {
+double weight_of(Sketch& sketch) {
   double weight = 20.0 * static_cast<double>(sketch.outputs.size()) + (sketch.opset == 0 ? 0 : 10);
+  // A value with two parts to play is short to write, but hard to follow.
+  std::set<Ref> read;
+  for (const Ref* place : reads(sketch)) weight += read.insert(*place).second ? 0 : 20;
   for (const Term& term : sketch.terms) {
     weight += term.role == Term::Role::Result ? 0 : 1 + weight_of(term);
     weight += term.role != Term::Role::Input && term.stated != Term::Stated::Nothing ? 4 : 0;

@@ -16,12 +16,20 @@ void add_once(std::vector<Item>& items, const Item& item) {
   if (std::ranges::find(items, item) == items.end()) items.push_back(item);
 }
 
-void add_words(const Code& code, std::set<const Def*>& seen, std::vector<std::string>& words) {
-  for (const Datum& item : code.constant.is(Datum::Kind::List) ? code.constant.list() : std::span(&code.constant, 1)) {
-    if (item.is(Datum::Kind::String)) add_once(words, quote(item.text()));
+void add_words(const Code& code, std::set<const Def*>& seen, std::vector<Word>& words) {
+  for (const Code& argument : code.args) {
+    const Datum& value = argument.constant;
+    for (const Datum& item : value.is(Datum::Kind::List) ? value.list() : std::span(&value, 1)) {
+      if (item.is(Datum::Kind::String) && code.span.source != nullptr) words.push_back({quote(item.text()), code.span.text()});
+    }
+    add_words(argument, seen, words);
   }
-  for (const Code& argument : code.args) add_words(argument, seen, words);
   if (code.def != nullptr && seen.insert(code.def).second) add_words(code.def->body, seen, words);
+}
+
+void add_words(const Syntax& syntax, std::string_view context, std::vector<Word>& words) {
+  if (syntax.is(Kind::String)) words.push_back({quote(string_value(syntax)), context});
+  for (const Syntax* child : syntax.children) add_words(*child, context, words);
 }
 
 }  // namespace
@@ -47,8 +55,8 @@ Vocabulary vocabulary_of(const Library& library, const Module& module, const Syn
     const std::string_view text = syntax->text();
     if (double number = 0; syntax->is(Kind::Integer) || syntax->is(Kind::Real)) {
       if (absl::SimpleAtod(std::string(text), &number) && number <= kLargest) add_once<Number>(vocabulary.numbers, number);
-    } else if (syntax->is(Kind::String)) {
-      add_once(vocabulary.words, quote(string_value(*syntax)));
+    } else if (syntax->is(Kind::Keyword) || syntax->is(Kind::Compare)) {
+      add_words(*syntax, text, vocabulary.words);
     } else if (syntax->is(Kind::Member)) {
       for (const Op* op : tagged) {
         if (op->has_tag(syntax->back().text())) add_once(vocabulary.ops, op);
@@ -65,9 +73,9 @@ Vocabulary vocabulary_of(const Library& library, const Module& module, const Syn
   return vocabulary;
 }
 
-std::vector<std::string> words_of(const Op& op) {
+std::vector<std::string> words_for(const Op& op, std::string_view attribute, const Vocabulary& vocabulary) {
   const OpDefinition& definition = op.definition();
-  std::vector<std::string> words;
+  std::vector<Word> words = vocabulary.words;
   std::set<const Def*> seen;
   for (const Requirement& requirement : definition.requirements) add_words(requirement.condition, seen, words);
   for (const Let& let : definition.lets) add_words(let.value, seen, words);
@@ -77,7 +85,11 @@ std::vector<std::string> words_of(const Op& op) {
   for (const Change& change : definition.changes) {
     if (change.code) add_words(*change.code, seen, words);
   }
-  return words;
+  std::vector<std::string> literals;
+  for (const Word& word : words) {
+    if (word.context.find(attribute) != std::string_view::npos) add_once(literals, word.literal);
+  }
+  return literals;
 }
 
 }  // namespace rw::author

@@ -1,6 +1,7 @@
 #include "author/search/workbench.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/str_replace.h>
 
 #include <chrono>
 #include <cmath>
@@ -181,11 +182,16 @@ void Workbench::compare(Model& model, const std::filesystem::path& before, bool 
   }
   if (!after) return;
   const auto start = std::chrono::steady_clock::now();
-  const Verdict verdict = verify(script_, {before, *after}, verifying_, afresh);
+  Verdict verdict = verify(script_, {before, *after}, verifying_, afresh);
+  if (verdict.kind == Verdict::Kind::AfterFails) {
+    // It may have failed to load before the first was ever run.
+    Verdict alone = verify(script_, {before, before}, verifying_, /*afresh=*/false);
+    if (alone.kind != Verdict::Kind::Same) verdict = {Verdict::Kind::BeforeFails, std::move(alone.detail)};
+  }
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   outcome.is_slow = verifying_.timeout > 0 && taken.count() >= verifying_.timeout;
   if (outcome.is_fault() && verdict.kind == Verdict::Kind::Same) return;
-  outcome.detail = verdict.detail;
+  outcome.detail = absl::StrReplaceAll(verdict.detail, {{before.parent_path().string() + "/", ""}});
   outcome.kind = verdict.kind == Verdict::Kind::Same         ? Same
                  : outcome.is_fault()                        ? Unjudged
                  : verdict.kind == Verdict::Kind::Different  ? Different

@@ -91,6 +91,10 @@ class Runtime(ABC):
     def trace(self, calls: list[Call]) -> Values:
         """All that the last call computes, in running order, starting from the initial state."""
 
+    def lacks_kernel(self, cause: str) -> bool:
+        """Whether this failure is that of a valid model, which only another device can run."""
+        return False
+
     def flaws(self) -> dict[str, str]:
         """The complaint of each check, other than the runtime's own, that the file fails."""
         return {}

@@ -42,6 +42,10 @@ def is_finite(values: Values) -> bool:
     return all(np.isfinite(data).all() for data in floats_in(values))
 
 
+def tells(outputs: Values) -> bool:
+    return is_finite(outputs) and any(getattr(value.data, "size", 1) for value in outputs.values())
+
+
 def is_numbers(value: Value) -> bool:
     return isinstance(value.data, np.ndarray | np.generic) and value.data.dtype.kind in "fciub"
 
@@ -122,6 +126,8 @@ class Probe(Trial):
             with self.guard.step(Verdict(Kind.AFTER_FAILS, [f"the second model does not run{described(run.shapes)}"])):
                 results = self.after.run(run.after)
         except StepError as error:
+            if self.after.lacks_kernel(error.verdict.lines[0]):
+                return replace(error.verdict, kind=Kind.BEFORE_FAILS)
             counts = range(1, len(run.before) + 1)
             return error.verdict if all(is_finite(self.inner_values(run, count)) for count in counts) else None
         for count, found in self.differences(run, results):
@@ -138,11 +144,11 @@ class Probe(Trial):
             for run in self.runs():
                 if found := self.mismatch(run):
                     return found
-                is_telling = is_telling or all(map(is_finite, run.expected))
+                is_telling = is_telling or all(map(tells, run.expected))
                 own = [getattr(value.data, "shape", None) for value in run.expected[0].values()]
                 self.inputs.sizes_follow_values |= sizes.setdefault(tuple(run.shapes.values()), own) != own
         if not is_telling:
-            return Verdict(Kind.BEFORE_FAILS, ["the first model gives no finite results"])
+            return Verdict(Kind.BEFORE_FAILS, ["the first model gives no finite numbers"])
         return self.new_flaw() or Verdict(Kind.SAME, [])
 
 

@@ -1,5 +1,6 @@
 """TensorFlow models, in a version-1 session."""
 
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
@@ -205,6 +206,9 @@ class Model(Runtime):
                 with suppress(tf.errors.OpError):
                     values |= self.fetch(session, names, inputs)
         return {name: values[name] for name in graph.tensors if name in values}
+
+    def lacks_kernel(self, cause: str) -> bool:
+        return bool(re.search(r"only supports? (the )?NHWC", cause))
 
     def flaws(self) -> dict[str, str]:
         files = self.file, self.other.file
