@@ -27,11 +27,12 @@ std::set<std::string_view> dialects_in(Graph& graph) {
 std::optional<std::filesystem::path> save_for_runtime(Model& model, const std::filesystem::path& folder,
                                                       std::string_view stem) {
   const std::set<std::string_view> dialects = dialects_in(model.graph);
-  // Only what rules have made is converted.
+  // Only what rules have made is converted. The graph of a test comes from no folder.
   const bool is_foreign = !dialects.contains(model.graph.dialect()) && model.file->path().parent_path().empty();
   if (dialects.size() > 1 || dialects.contains(kCustom) || is_foreign) return std::nullopt;
   create_directory(folder);
-  OutputFiles files(folder / fmt::format("{}{}", stem, blank_model(*dialects.begin()).file->path().extension().string()));
+  OutputFiles files(folder /
+                    fmt::format("{}{}", stem, blank_model(*dialects.begin()).file->path().extension().string()));
   write_model(model, files);
   files.commit();
   return files.path();

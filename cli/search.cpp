@@ -90,7 +90,8 @@ void add_search_flag(CLI::App& command, TestOptions& options) {
 
 ExitStatus search(const TestOptions& options) {
   const VerifyOptions& given = options.verifying;
-  const author::SearchOptions searching{parse_settings(options.settings), options.effort,
+  const author::SearchOptions searching{parse_settings(options.settings),
+                                        options.effort,
                                         {.tolerance = given.tolerance, .timeout = given.timeout, .seed = given.seed}};
   const std::vector<std::string> files = author::rule_files(options.files);
   Script script;

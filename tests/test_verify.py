@@ -228,6 +228,14 @@ def test_crash(verify, tmp_path):
     assert "the runtime crashed (Aborted)" in verify(RELU, RELU, python=python, status=2)
 
 
+def test_an_empty_tflite_output(tmp_path):
+    (tmp_path / "rules.rw").write_text("""dialect tflite
+    rule r: NEG(x) => SLICE(x, [0, 0], [-1, 0])
+    test ""(x: f32["n", 1]): NEG(SLICE(x, [0, 0], [-1, 0])) => SLICE(SLICE(x, [0, 0], [-1, 0]), [0, 0], [-1, 0])
+    """)
+    assert run("test", "--verify", tmp_path / "rules.rw").stdout.startswith("1 rewritten graph ran")
+
+
 def test_bad_arguments(verify, tmp_path):
     np.savez(tmp_path / "data.npz", z=np.ones(8))
     assert 'there is no input "z"' in verify(RELU, RELU, "--data", "data.npz", status=2)

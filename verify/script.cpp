@@ -113,7 +113,8 @@ nlohmann::json Script::ask(const nlohmann::json& request) {
 
   nlohmann::json reply = nlohmann::json::parse(std::ifstream(folder() / "reply.json"), nullptr, false);
   if (reply.is_discarded()) {
-    throw Error(fmt::format("`{}` failed: {}", printable(find_python()), printable(last_line(folder() / "log"))), kPythonHint);
+    throw Error(fmt::format("`{}` failed: {}", printable(find_python()), printable(last_line(folder() / "log"))),
+                kPythonHint);
   }
   if (reply.contains("error")) {
     throw Error(printable(reply["error"].get<std::string>()), printable(reply["hint"].get<std::string>()));

@@ -13,19 +13,22 @@ namespace {
 
 using nlohmann::json;
 
-json request(std::span<const ModelPair> pairs, const VerifyOptions& options, const std::filesystem::path& save, bool afresh) {
+json request(std::span<const ModelPair> pairs, const VerifyOptions& options, const std::filesystem::path& save,
+             bool afresh) {
   json listed = json::array();
   for (const ModelPair& pair : pairs) {
     listed.push_back({{"before", pair.before.string()}, {"after", pair.after.string()}, {"shapes", pair.input_shapes}});
   }
-  return {{"pairs", listed}, {"afresh", afresh},
+  return {{"pairs", listed},
+          {"afresh", afresh},
           {"options",
            {{"data", options.data.string()},
             {"save", save.string()},
             {"weights", options.weights.string()},
             {"tolerance", options.tolerance ? json(*options.tolerance) : json()},
             {"timeout", options.timeout},
-            {"seed", options.seed}, {"probes", options.probes},
+            {"seed", options.seed},
+            {"probes", options.probes},
             {"dimensions", options.dimensions}}}};
 }
 

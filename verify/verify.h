@@ -18,7 +18,7 @@ struct VerifyOptions {
   std::optional<double> tolerance;  // relative; by default it suits the type
   double timeout = 60;              // seconds for one load or run; 0 for no limit
   uint32_t seed = 0;
-  bool probes = false;              // the models are tiny: try harsher inputs, and excuse what rounding explains
+  bool probes = false;  // the models are tiny: try harsher inputs, and excuse what rounding explains
   std::map<std::string, int64_t> dimensions;  // sizes of named dynamic dimensions
 };
 

@@ -75,7 +75,8 @@ class GraphWriter {
       const ScopeId reader = graph_[graph_[use].user].scope;
       if (reader == graph_[value].scope || !readers.insert(reader).second) continue;
       if (!graph_[value].is_constant()) {
-        throw FormatError(fmt::format("a function reads {}, which is not one of its inputs", quote(graph_[value].name)));
+        throw FormatError(
+            fmt::format("a function reads {}, which is not one of its inputs", quote(graph_[value].name)));
       }
       constants_[reader].push_back(value);
     }

@@ -86,7 +86,8 @@ Term some_axes(const Shape& shape, bool is_list, Dice& dice) {
 
 // Sizes, steps or pads: one or two for each axis, or for all but two.
 Term some_sizes(const Shape& shape, Dice& dice) {
-  const int64_t axes = std::max<int64_t>(dice.among<int64_t>({1, std::ssize(shape), std::ssize(shape), std::ssize(shape) - 2}), 1);
+  const int64_t axes =
+      std::max<int64_t>(dice.among<int64_t>({1, std::ssize(shape), std::ssize(shape), std::ssize(shape) - 2}), 1);
   Term sizes = indices(dice.among<Shape>({{axes}, {axes}, {axes}, {2 * axes}, {axes, 2}}), {});
   const int64_t low = dice.between(0, 1);
   const int64_t high = low + dice.between(0, 1);
@@ -95,7 +96,64 @@ Term some_sizes(const Shape& shape, Dice& dice) {
   return sizes;
 }
 
+bool is_settable(const AttributeDefinition& attribute) {
+  return !attribute.derived && !(attribute.when && attribute.when->constant.is_false());
+}
+
+Setting holding(const AttributeDefinition& attribute, Datum value) {
+  static const Graph kNoGraph("");  // only values and types need one
+  return setting_of(kNoGraph, attribute.name, &attribute, value);
+}
+
+void set(Call& call, const Setting& setting) {
+  const auto own = std::ranges::find(call.settings, setting.name, &Setting::name);
+  (own == call.settings.end() ? call.settings.emplace_back() : *own) = setting;
+}
+
+std::vector<Datum> choices_for(const AttributeType& type) {
+  if (type.is_list) return {};
+  switch (type.element) {
+    case Element::Bool: return {Datum::of_bool(false), Datum::of_bool(true)};
+    case Element::Int:
+    case Element::Int32: return {Datum::of_int(0), Datum::of_int(1), Datum::of_int(2)};
+    case Element::Float: return {Datum::of_real(0.25)};
+    case Element::Enum: break;
+    default: return {};
+  }
+  std::vector<Datum> members;
+  for (const Attribute& member : type.enumeration->members) {
+    if (!member.value.is(Datum::Kind::DType)) members.push_back(member.value);
+  }
+  return members;
+}
+
 }  // namespace
+
+std::vector<Sketch> usual_suspects(const Sketch& sketch) {
+  constexpr size_t kLongestList = 4;
+  std::vector<Sketch> variants;
+  for (size_t i = 0; i < sketch.calls.size(); ++i) {
+    for (const AttributeDefinition& attribute : sketch.calls[i].op->definition().attributes) {
+      for (const Datum& choice : is_settable(attribute) ? choices_for(attribute.type) : std::vector<Datum>()) {
+        const Setting setting = holding(attribute, choice);
+        const auto is_it = [&](const Setting& own) {
+          return own.name == setting.name && own.word == setting.word && own.value.numbers == setting.value.numbers;
+        };
+        if (std::ranges::none_of(sketch.calls[i].settings, is_it)) set(variants.emplace_back(sketch).calls[i], setting);
+      }
+    }
+  }
+  for (size_t i = 0; i < sketch.terms.size(); ++i) {
+    const Term& term = sketch.terms[i];
+    for (size_t place = 0; term.is_index && term.numbers.size() <= kLongestList && place < term.numbers.size();
+         ++place) {
+      for (const Number number : {0, -1}) {
+        if (number != term.numbers[place]) variants.emplace_back(sketch).terms[i].numbers[place] = number;
+      }
+    }
+  }
+  return variants;
+}
 
 std::optional<DType> fixed_dtype(const OperandDefinition* operand) {
   if (operand == nullptr || operand->types.empty()) return std::nullopt;
@@ -108,13 +166,16 @@ Term invent_constant(const OperandDefinition* operand, const Type& data, Chance&
   Dice& dice = chance.dice;
   Shape shape = data.shape;
   for (int64_t& extent : shape) extent = extent < 0 ? 2 : extent;
-  const DType dtype = fixed_dtype(operand).value_or(is_number(data.dtype) && !data.quantization ? data.dtype : DType::F32);
+  const DType dtype =
+      fixed_dtype(operand).value_or(is_number(data.dtype) && !data.quantization ? data.dtype : DType::F32);
   if (fixed_dtype(operand) && is_integer(dtype)) {
     if (operand->axis_rank) return some_axes(shape, !dice.one_in(3), dice);
     dice.shuffle(shape);
     const size_t way = dice.below(6);
-    return way == 0 ? index_list(shape) : way == 1 ? index_list(Shape{-1}) : way == 2 ? some_axes(shape, false, dice)
-                                                                                      : some_sizes(shape, dice);
+    return way == 0   ? index_list(shape)
+           : way == 1 ? index_list(Shape{-1})
+           : way == 2 ? some_axes(shape, false, dice)
+                      : some_sizes(shape, dice);
   }
   const size_t way = shape.empty() ? 0 : dice.below(5);
   if (way > 0) {
@@ -128,7 +189,6 @@ Term invent_constant(const OperandDefinition* operand, const Type& data, Chance&
 
 std::optional<Setting> invent_setting(const Op& op, const AttributeDefinition& attribute, const Shape& shape,
                                       Chance& chance) {
-  static const Graph kNoGraph("");
   Dice& dice = chance.dice;
   const AttributeType& type = attribute.type;
   Setting setting{.name = std::string(attribute.name)};
@@ -140,7 +200,7 @@ std::optional<Setting> invent_setting(const Op& op, const AttributeDefinition& a
     return std::nullopt;
   } else if (type.element == Element::Enum) {
     const Datum member = dice.pick(type.enumeration->members).value;
-    return setting_of(kNoGraph, attribute.name, &attribute, member.is(Datum::Kind::DType) ? Datum::of(some_dtype(dice)) : member);
+    return holding(attribute, member.is(Datum::Kind::DType) ? Datum::of(some_dtype(dice)) : member);
   } else if (type.element == Element::DType) {
     setting.word = name_of(some_dtype(dice));
   } else if (type.element == Element::String) {
@@ -200,8 +260,7 @@ bool change_attribute(Sketch& sketch, Chance& chance) {
   std::vector<std::pair<Call*, const AttributeDefinition*>> places;
   for (Call& call : sketch.calls) {
     for (const AttributeDefinition& attribute : call.op->definition().attributes) {
-      const bool is_hint = attribute.when && attribute.when->constant.is_false();
-      if (!attribute.derived && !is_hint) places.emplace_back(&call, &attribute);
+      if (is_settable(attribute)) places.emplace_back(&call, &attribute);
     }
   }
   if (places.empty()) return false;
@@ -219,16 +278,15 @@ bool change_attribute(Sketch& sketch, Chance& chance) {
   }
   const bool everywhere = dice.one_in(3);
   for (Call& other : sketch.calls) {
-    if (&other != call && !(everywhere && other.op->definition().find(attribute->name) != nullptr)) continue;
-    const auto own = std::ranges::find(other.settings, attribute->name, &Setting::name);
-    (own == other.settings.end() ? other.settings.emplace_back() : *own) = *setting;
+    if (&other == call || (everywhere && other.op->definition().find(attribute->name) != nullptr)) set(other, *setting);
   }
   return true;
 }
 
 bool simplify_constant(Sketch& sketch, Chance& chance) {
   Dice& dice = chance.dice;
-  const std::vector<Term*> constants = terms_where(sketch, [](const Term& term) { return term.is_constant() && !term.is_index; });
+  const std::vector<Term*> constants =
+      terms_where(sketch, [](const Term& term) { return term.is_constant() && !term.is_index; });
   if (constants.empty()) return false;
   Term& term = *dice.pick(constants);
   term.role = dice.one_in(4) ? Role::Random : Role::Literal;

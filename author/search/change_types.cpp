@@ -16,7 +16,8 @@ std::vector<Term*> shaped_data(Sketch& sketch) {
 int64_t other_extent(int64_t extent, const Sketch& sketch, Dice& dice) {
   const Shape other = some_shape(sketch, dice);
   const int64_t in_use = other.empty() ? 2 : dice.pick(other);
-  return std::max<int64_t>(1, dice.among<int64_t>({1, 2, 3, in_use, in_use, extent + 1, extent - 1, extent * 2, extent / 2}));
+  return std::max<int64_t>(
+      1, dice.among<int64_t>({1, 2, 3, in_use, in_use, extent + 1, extent - 1, extent * 2, extent / 2}));
 }
 
 // `moved` gives the new extent for an old one, and for its axis as counted from the end.
@@ -97,7 +98,8 @@ bool change_one_shape(Sketch& sketch, Chance& chance) {
   Shape shape = term.type.shape;
   const size_t way = shape.empty() ? 0 : dice.below(8);
   if (way == 0) {
-    shape.insert(shape.begin() + dice.between(0, std::ssize(shape)), dice.one_in(2) ? 1 : other_extent(1, sketch, dice));
+    shape.insert(shape.begin() + dice.between(0, std::ssize(shape)),
+                 dice.one_in(2) ? 1 : other_extent(1, sketch, dice));
   } else if (way == 1) {
     shape.erase(shape.begin() + dice.between(0, std::ssize(shape) - 1));
   } else if (way == 2) {
@@ -158,7 +160,7 @@ bool change_rank(Sketch& sketch, Chance& chance) {
   const Shape model = dice.pick(data)->type.shape;
   const bool grows = model.size() < kHighestRank && dice.one_in(2);
   const size_t axis = dice.below(model.size() + (grows ? 1 : 0));
-  const int64_t extent = dice.among<int64_t>({1, 2, std::max<int64_t>(dice.pick(model), 1)});
+  const auto extent = dice.among<int64_t>({1, 2, std::max<int64_t>(dice.pick(model), 1)});
   for (Term* term : data) {
     Shape shape = term->type.shape;
     if (shape.size() != model.size()) continue;
@@ -222,7 +224,8 @@ bool change_element_type(Sketch& sketch, Chance& chance) {
 
 bool change_quantization(Sketch& sketch, Chance& chance) {
   Dice& dice = chance.dice;
-  const std::vector<Term*> quantized = terms_where(sketch, [](const Term& term) { return term.type.quantization != nullptr; });
+  const std::vector<Term*> quantized =
+      terms_where(sketch, [](const Term& term) { return term.type.quantization != nullptr; });
   if (quantized.empty()) return false;
   Term& chosen = *dice.pick(quantized);
   const Type old = chosen.type;

@@ -113,8 +113,13 @@ bool change_op(Sketch& sketch, Chance& chance) {
       return !setting.body && (!setting.is_given || op->definition().find(setting.name) == nullptr);
     });
     for (const AttributeDefinition& attribute : op->definition().attributes) {
-      if (attribute.default_value || attribute.derived || std::ranges::count(call.settings, attribute.name, &Setting::name) > 0) continue;
-      if (auto setting = invent_setting(*op, attribute, some_shape(sketch, dice), chance)) call.settings.push_back(*setting);
+      if (attribute.default_value || attribute.derived ||
+          std::ranges::count(call.settings, attribute.name, &Setting::name) > 0) {
+        continue;
+      }
+      if (auto setting = invent_setting(*op, attribute, some_shape(sketch, dice), chance)) {
+        call.settings.push_back(*setting);
+      }
     }
   }
   return true;

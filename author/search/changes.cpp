@@ -5,35 +5,35 @@ namespace {
 
 struct Way {
   bool (*make)(Sketch&, Chance&);
-  std::array<size_t, 3> weights;  // for each Purpose
+  std::array<size_t, 4> weights;  // for each Purpose
 };
 
 constexpr auto kWays = std::to_array<Way>({
-    {change_one_shape, {4, 6, 4}},
-    {change_extent_everywhere, {3, 3, 4}},
-    {make_square, {2, 5, 2}},
-    {change_dynamic, {2, 0, 1}},
-    {change_rank, {3, 1, 3}},
-    {change_broadcast, {3, 2, 1}},
-    {change_element_type, {3, 0, 2}},
-    {change_quantization, {3, 1, 1}},
-    {unstate_type, {0, 1, 2}},
-    {change_constant, {6, 1, 1}},
-    {change_indices, {8, 5, 2}},
-    {mirror_indices, {2, 0, 0}},
-    {change_attribute, {10, 2, 1}},
-    {simplify_constant, {0, 0, 3}},
-    {drop_attribute, {0, 0, 2}},
-    {change_opset, {1, 0, 1}},
-    {swap_operands, {2, 0, 0}},
-    {rewire_operand, {1, 0, 1}},
-    {change_operand_count, {2, 0, 2}},
-    {change_constness, {1, 0, 1}},
-    {change_op, {3, 0, 0}},
-    {expose_value, {1, 0, 0}},
-    {add_twin, {1, 0, 0}},
-    {drop_call, {1, 0, 4}},
-    {drop_output, {0, 0, 1}},
+    {change_one_shape, {4, 6, 4, 1}},
+    {change_extent_everywhere, {3, 3, 4, 2}},
+    {make_square, {2, 5, 2, 5}},
+    {change_dynamic, {2, 0, 1, 4}},
+    {change_rank, {3, 1, 3, 0}},
+    {change_broadcast, {3, 2, 1, 0}},
+    {change_element_type, {3, 0, 2, 0}},
+    {change_quantization, {10, 1, 1, 0}},
+    {unstate_type, {0, 1, 2, 0}},
+    {change_constant, {6, 1, 1, 0}},
+    {change_indices, {8, 5, 2, 1}},
+    {mirror_indices, {2, 0, 0, 0}},
+    {change_attribute, {10, 2, 1, 0}},
+    {simplify_constant, {0, 0, 3, 0}},
+    {drop_attribute, {0, 0, 2, 0}},
+    {change_opset, {1, 0, 1, 0}},
+    {swap_operands, {2, 0, 0, 0}},
+    {rewire_operand, {1, 0, 1, 0}},
+    {change_operand_count, {2, 0, 2, 0}},
+    {change_constness, {1, 0, 1, 0}},
+    {change_op, {3, 0, 0, 0}},
+    {expose_value, {1, 0, 0, 0}},
+    {add_twin, {1, 0, 0, 0}},
+    {drop_call, {1, 0, 4, 0}},
+    {drop_output, {0, 0, 1, 0}},
 });
 
 }  // namespace

@@ -15,6 +15,7 @@ enum class Purpose : uint8_t {
   Explore,
   Repair,  // makes up for another change, after which the graph is invalid or the rule no longer fires
   Shrink,
+  Evade,  // hides a wrong shape from the guarantee that refuses it
 };
 
 // Makes one change, and prunes. False if the one that it drew does not apply; the sketch is still whole then.
@@ -47,6 +48,9 @@ bool change_attribute(Sketch& sketch, Chance& chance);
 bool simplify_constant(Sketch& sketch, Chance& chance);
 bool drop_attribute(Sketch& sketch, Chance& chance);
 bool change_opset(Sketch& sketch, Chance& chance);
+// The single changes that are too likely to matter to be left to chance: each choice of each attribute, and each index
+// made 0 or -1.
+std::vector<Sketch> usual_suspects(const Sketch& sketch);
 // What such an attribute or operand might hold, on an op that works on that shape.
 std::optional<Setting> invent_setting(const Op& op, const AttributeDefinition& attribute, const Shape& shape,
                                       Chance& chance);

@@ -9,8 +9,10 @@ namespace {
 double weight_of(const Term& term) {
   double weight = 2.0 * static_cast<double>(term.type.shape.size());
   for (const int64_t extent : term.type.shape) weight += extent < 0 ? 8 : std::log2(std::max<int64_t>(extent, 1));
-  for (const Number number : is_uniform(term) && !term.numbers.empty() ? std::span(term.numbers).first(1) : term.numbers) {
-    weight += 0.4 + (number < 0 ? 0.2 : 0) + (number == std::round(number) ? 0 : 0.5) + std::min<double>(std::abs(number), 10) / 100;
+  for (const Number number :
+       is_uniform(term) && !term.numbers.empty() ? std::span(term.numbers).first(1) : term.numbers) {
+    weight += 0.4 + (number < 0 ? 0.2 : 0) + (number == std::round(number) ? 0 : 0.5) +
+              std::min<double>(std::abs(number), 10) / 100;
   }
   if (term.is_constant() && !term.is_index) weight += term.role == Term::Role::Random ? 6 : 1;
   if (term.role == Term::Role::Input && !term.type.ranked) weight += 40;
@@ -65,18 +67,21 @@ bool has_company(Workbench& bench, Sketch& sketch, const std::string& rule) {
 
 // Takes any random change that leaves the sketch lighter and the fault as it was, until none has for a long time.
 Sketch shrunk(Workbench& bench, Sketch sketch, const Outcome& fault, const std::string& rule, Chance& chance) {
-  constexpr int kPatience = 1500;
+  constexpr int kPatience = 1000;
   constexpr double kCompany = 150;
   int runs_left = fault.kind == Outcome::Kind::Stopped ? 40 : 250;
   double least = weight_of(sketch) + (has_company(bench, sketch, rule) ? kCompany : 0);
   std::set<std::string> tried;
   for (int failures = 0; failures < kPatience && runs_left > 0; ++failures) {
     Sketch smaller = sketch;
-    for (int count = chance.dice.among({1, 1, 1, 2, 2, 3}); count > 0; --count) change(smaller, Purpose::Shrink, chance);
+    for (int count = chance.dice.among({1, 1, 1, 2, 2, 3}); count > 0; --count) {
+      change(smaller, Purpose::Shrink, chance);
+    }
     double weight = weight_of(smaller);
     if (weight >= least || !tried.insert(test_text(smaller, "")).second) continue;
     const std::optional<Outcome> rehearsal = bench.rehearse(smaller);
-    if (!rehearsal || !(fault.kind == Outcome::Kind::Stopped ? rehearsal->detail == fault.detail : rehearsal->fired.contains(rule))) {
+    if (!rehearsal ||
+        !(fault.kind == Outcome::Kind::Stopped ? rehearsal->detail == fault.detail : rehearsal->fired.contains(rule))) {
       continue;
     }
     weight += has_company(bench, smaller, rule) ? kCompany : 0;
@@ -103,7 +108,8 @@ std::optional<Counterexample> counterexample_from(Workbench& bench, Sketch sketc
       std::tie(sketch, fault, rule) = std::tuple(std::move(small), again, blamed);
     }
   }
-  const std::optional<Sketch> expected = has_company(bench, sketch, *rule) ? bench.rewritten(sketch, *rule) : std::nullopt;
+  const std::optional<Sketch> expected =
+      has_company(bench, sketch, *rule) ? bench.rewritten(sketch, *rule) : std::nullopt;
   return Counterexample{
       .rule = *rule,
       .location = std::ranges::find(bench.program().rules, *rule, &Rule::name)->span.location(),

@@ -70,7 +70,8 @@ class Guess {
   void add_line(const Syntax& line, Frame& frame) {
     if (std::ranges::count(done_, &line) > 0) return;
     done_.push_back(&line);
-    const std::span<const Syntax* const> targets = line.size() > 1 ? line[0].children : std::span<const Syntax* const>();
+    const std::span<const Syntax* const> targets =
+        line.size() > 1 ? line[0].children : std::span<const Syntax* const>();
     const bool has_star = std::ranges::any_of(targets, [](const Syntax* target) { return target->is(Kind::Star); });
     Place place{.results = std::max<size_t>(targets.size(), 1) + (has_star ? dice_.among({0, 1, 1, 1}) : 0)};
     if (targets.size() == 1 && targets[0]->is(Kind::Typed)) constrain(*targets[0], place);
@@ -115,7 +116,8 @@ class Guess {
     const Syntax& syntax = one_of(stated);
     if (syntax.is(Kind::Index) || syntax.is(Kind::Call)) narrow(syntax[0], type);
     if (syntax.is(Kind::Name)) type.dtype = dtype_named(syntax.text()).value_or(type.dtype);
-    if (syntax.is(Kind::Call) || (syntax.is(Kind::Name) && bits(type.dtype) == 8 && is_integer(type.dtype) && dice_.one_in(2))) {
+    if (syntax.is(Kind::Call) ||
+        (syntax.is(Kind::Name) && bits(type.dtype) == 8 && is_integer(type.dtype) && dice_.one_in(2))) {
       type.quantization = std::make_shared<const Quantization>(Quantization{{0.05F}, {0}});
     }
     if (!syntax.is(Kind::Index) && !syntax.is(Kind::List)) return;
@@ -227,7 +229,8 @@ class Guess {
       });
       if (stated != syntax.children.end()) {
         add_setting((**stated)[1], attribute, call, frame);
-      } else if (auto setting = attribute.default_value ? std::nullopt : invent_setting(*call.op, attribute, data_.shape, chance_)) {
+      } else if (auto setting = attribute.default_value ? std::nullopt
+                                                        : invent_setting(*call.op, attribute, data_.shape, chance_)) {
         call.settings.push_back(*setting);
       }
     }
@@ -256,7 +259,8 @@ class Guess {
     std::ranges::copy_if(syntax.children.subspan(1), std::back_inserter(operands),
                          [](const Syntax* item) { return !item->is(Kind::Keyword) && !item->is(Kind::DoubleStar); });
     for (size_t i = 0; i < operands.size(); ++i) {
-      std::ranges::copy(values(*operands[i], next_place(operands.size() - i), frame), std::back_inserter(call.operands));
+      std::ranges::copy(values(*operands[i], next_place(operands.size() - i), frame),
+                        std::back_inserter(call.operands));
     }
     while (call.operands.size() < definition.fewest_operands()) call.operands.push_back(fresh(next_place(1)));
     if (call.op->is(Trait::Output)) {

@@ -28,7 +28,9 @@ class Hunt {
     const auto is_named = [&](const Call& call) { return std::ranges::count(named, call.op) > 0; };
     for (Sketch sketch : tests) {
       if (is_over()) break;
-      if (attempt(sketch) == Fate::Missed && (named.empty() || std::ranges::any_of(sketch.calls, is_named))) {
+      const Fate fate = attempt(sketch);
+      if (fate == Fate::Refused ||
+          (fate == Fate::Missed && (named.empty() || std::ranges::any_of(sketch.calls, is_named)))) {
         misses_.push_back(std::move(sketch));
       }
     }
@@ -53,31 +55,47 @@ class Hunt {
 
   void breed() {
     constexpr size_t kAttemptsPerVariant = 30;
-    constexpr int kRepairs = 12;
-    constexpr size_t kMostMisses = 64;
     Dice& dice = chance_.dice;
-    for (size_t left = effort_ * kAttemptsPerVariant; left > 0 && !is_over() && !(hits_.empty() && misses_.empty());) {
-      --left;
+    std::vector<Sketch> suspects;
+    for (size_t i = 0; i < founders_; ++i) std::ranges::move(usual_suspects(hits_[i]), std::back_inserter(suspects));
+    dice.shuffle(suspects);
+    for (size_t attempts = 0; attempts < effort_ * kAttemptsPerVariant && !is_over(); ++attempts) {
+      if (hits_.empty() && misses_.empty()) return;
+      if (!suspects.empty() && dice.one_in(2)) {
+        attempts += make_fit(std::move(suspects.back()));
+        suspects.pop_back();
+        continue;
+      }
       Sketch changed = parent();
       if (dice.one_in(4)) change(changed, Purpose::Explore, chance_);
-      if (!change(changed, Purpose::Explore, chance_)) continue;
-      // The changes that matter most are those that seldom fit as they are. So each is kept, and tried with others.
-      for (int repair = 0; repair <= kRepairs && left > 0; ++repair, --left) {
-        Sketch variant = changed;
-        for (int64_t count = repair == 0 ? 0 : dice.between(1, 2); count > 0; --count) {
-          change(variant, Purpose::Repair, chance_);
-        }
-        const Fate fate = attempt(variant);
-        if (fate == Fate::Fired) break;
-        if (fate == Fate::Missed && hits_.empty() && misses_.size() < kMostMisses && dice.one_in(8)) {
-          misses_.push_back(std::move(variant));
-        }
-      }
+      if (change(changed, Purpose::Explore, chance_)) attempts += make_fit(std::move(changed));
     }
   }
 
  private:
-  enum class Fate : uint8_t { Useless, Missed, Fired };
+  enum class Fate : uint8_t { Useless, Missed, Refused, Fired };
+
+  // The changes that matter most seldom fit as they are. So each is tried with others, until the rule fires. Gives how
+  // many more attempts that took.
+  size_t make_fit(Sketch changed) {
+    constexpr size_t kRepairs = 12;
+    constexpr size_t kMostMisses = 64;
+    Dice& dice = chance_.dice;
+    Purpose purpose = Purpose::Repair;
+    for (size_t repair = 0; repair <= kRepairs; ++repair) {
+      Sketch variant = changed;
+      for (int64_t count = repair == 0 ? 0 : dice.between(1, 2); count > 0; --count) change(variant, purpose, chance_);
+      const Fate fate = attempt(variant);
+      if (fate == Fate::Fired) return repair;
+      if (fate == Fate::Refused && purpose == Purpose::Repair) {
+        purpose = Purpose::Evade;
+        changed = std::move(variant);
+      } else if (fate != Fate::Useless && hits_.empty() && misses_.size() < kMostMisses && dice.one_in(8)) {
+        misses_.push_back(std::move(variant));
+      }
+    }
+    return kRepairs;
+  }
 
   bool is_over() const { return compared_ >= effort_ || judged_ >= 2 * effort_ || bench_.exempt.contains(rule_); }
   bool is_new(const Sketch& sketch) { return seen_.insert(std::hash<std::string>()(test_text(sketch, ""))).second; }
@@ -91,6 +109,7 @@ class Hunt {
   Fate attempt(Sketch& sketch) {
     const std::optional<Outcome> outcome = is_new(sketch) ? bench_.rehearse(sketch) : std::nullopt;
     if (!outcome) return Fate::Useless;
+    if (outcome->refused.contains(rule_)) return Fate::Refused;
     if (!outcome->is_fault() && !outcome->fired.contains(rule_)) return Fate::Missed;
     return judge(sketch) ? Fate::Fired : Fate::Useless;
   }
@@ -159,9 +178,10 @@ Findings search(const std::string& file, const std::string& dialect, const Searc
   const std::vector<const Op*> tagged = tagged_ops(bench.library());
   for (const Rule* rule : own) {
     const Syntax& statement = *statement_of(*rule, bench.module().statements);
-    Hunt hunt(bench, rule->name,
-              {Dice(options.verifying.seed, rule->name), vocabulary_of(bench.library(), bench.module(), statement, tagged)},
-              options.effort, findings);
+    Hunt hunt(
+        bench, rule->name,
+        {Dice(options.verifying.seed, rule->name), vocabulary_of(bench.library(), bench.module(), statement, tagged)},
+        options.effort, findings);
     hunt.start_from_tests(tests);
     hunt.start_from_pattern(statement);
     hunt.breed();

@@ -81,7 +81,8 @@ std::string test_text(const Sketch& given, std::string_view title, const Sketch*
 
 // sketch_reader.cpp
 
-// With all types stated. Nothing if the graph holds what a test cannot. A result keeps its name if `rule_text` quotes it.
+// With all types stated. Nothing if the graph holds what a test cannot. A result keeps its name if `rule_text` quotes
+// it.
 std::optional<Sketch> read_sketch(const Library& library, Graph& graph, std::string_view rule_text);
 Setting setting_of(const Graph& graph, std::string_view name, const AttributeDefinition* definition, Datum value);
 // Notes the types that the results have in the graph that was built from the sketch.

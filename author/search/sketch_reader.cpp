@@ -39,9 +39,11 @@ class Reader {
       const Ref ref = refs_[graph_.boundary_value(input)] = sketch_.add_input(*value.type);
       if (is_variable_name(value.name)) sketch_.terms[ref].name = value.name;
     }
-    walk(graph_, ScopeId{}, [](NodeId) {}, [&](NodeId node) {
-      if (graph_[node].role == Node::Role::Compute) add_call(node);
-    });
+    walk(
+        graph_, ScopeId{}, [](NodeId) {},
+        [&](NodeId node) {
+          if (graph_[node].role == Node::Role::Compute) add_call(node);
+        });
     sketch_.outputs = refs_at(main.outputs);
     return std::move(sketch_);
   }
@@ -101,8 +103,7 @@ class Reader {
       const Ref ref = call.operands.emplace_back(ref_of(graph_[use].value));
       if (ref == kAbsent || !sketch_.terms[ref].is_constant()) continue;
       Term& term = sketch_.terms[ref];
-      term.is_index =
-          !term.is_real() && bits(term.type.dtype) >= 32 && !call.op->is(Trait::Elementwise);
+      term.is_index = !term.is_real() && bits(term.type.dtype) >= 32 && !call.op->is(Trait::Elementwise);
     }
     add_settings(node, call);
     for (const ValueId result : graph_[node].results) call.results.push_back(ref_of(result));
@@ -136,15 +137,17 @@ Setting setting_of(const Graph& graph, std::string_view name, const AttributeDef
     setting.value.stated = Stated::Elements;
   } else if (std::ranges::all_of(items, &Datum::is_number)) {
     const Kind kind = items.empty() ? Kind::Int : items[0].kind;
-    setting.value = literal(kind == Kind::Float ? DType::F32 : kind == Kind::Bool ? DType::Bool : DType::I64,
+    setting.value = literal(kind == Kind::Float  ? DType::F32
+                            : kind == Kind::Bool ? DType::Bool
+                                                 : DType::I64,
                             value.is(Kind::List) ? Shape{value.size} : Shape(), {});
     for (const Datum& item : items) {
       setting.value.numbers.push_back(item.is(Kind::Float) ? Number{item.real} : static_cast<Number>(item.integer));
     }
     setting.value.is_index = true;
   } else {
-    const bool is_member = definition != nullptr && definition->type.enumeration != nullptr &&
-                           value.is(Kind::String) && is_capitalised(std::string(value.text()) + " ") &&
+    const bool is_member = definition != nullptr && definition->type.enumeration != nullptr && value.is(Kind::String) &&
+                           is_capitalised(std::string(value.text()) + " ") &&
                            find_attribute(definition->type.enumeration->members, value.text()) != nullptr;
     setting.word = is_member ? std::string(value.text()) : notation(graph, value);
   }

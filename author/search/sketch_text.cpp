@@ -174,7 +174,8 @@ class Writer {
     if (call.results.size() == 1 && !call.op->is(Trait::Writes) && !call.op->is(Trait::Reads)) {
       const Ref result = call.results[0];
       const Term& term = sketch_.terms[result];
-      if (read_counts_[result] == 1 && term.stated == Stated::Nothing && term.name.empty() && text.size() < kLineWidth) {
+      if (read_counts_[result] == 1 && term.stated == Stated::Nothing && term.name.empty() &&
+          text.size() < kLineWidth) {
         texts_[result] = std::move(text);
         return;
       }
@@ -198,9 +199,9 @@ std::string test_text(const Sketch& given, std::string_view title, const Sketch*
   std::set<std::string> taken;
   const Writer before(given, taken);
   const std::optional<Writer> after = expected == nullptr ? std::nullopt : std::make_optional<Writer>(*expected, taken);
-  const std::string head = fmt::format(
-      "test {}{}({})", quote(title), given.opset == 0 ? "" : fmt::format(" [opset={}] ", given.opset),
-      listed(before.parameters));
+  const std::string head =
+      fmt::format("test {}{}({})", quote(title), given.opset == 0 ? "" : fmt::format(" [opset={}] ", given.opset),
+                  listed(before.parameters));
   if (!before.lines.empty() || (after && !after->lines.empty())) {
     return fmt::format("{} {{\n{}{}}}\n", head, before.block("given"),
                        after ? after->block("expect") : "  expect unchanged\n");

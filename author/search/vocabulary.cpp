@@ -20,7 +20,9 @@ void add_words(const Code& code, std::set<const Def*>& seen, std::vector<Word>& 
   for (const Code& argument : code.args) {
     const Datum& value = argument.constant;
     for (const Datum& item : value.is(Datum::Kind::List) ? value.list() : std::span(&value, 1)) {
-      if (item.is(Datum::Kind::String) && code.span.source != nullptr) words.push_back({quote(item.text()), code.span.text()});
+      if (item.is(Datum::Kind::String) && code.span.source != nullptr) {
+        words.push_back({quote(item.text()), code.span.text()});
+      }
     }
     add_words(argument, seen, words);
   }
@@ -54,7 +56,9 @@ Vocabulary vocabulary_of(const Library& library, const Module& module, const Syn
     for (const Syntax* child : syntax->children) pending.emplace_back(child, home);
     const std::string_view text = syntax->text();
     if (double number = 0; syntax->is(Kind::Integer) || syntax->is(Kind::Real)) {
-      if (absl::SimpleAtod(std::string(text), &number) && number <= kLargest) add_once<Number>(vocabulary.numbers, number);
+      if (absl::SimpleAtod(std::string(text), &number) && number <= kLargest) {
+        add_once<Number>(vocabulary.numbers, number);
+      }
     } else if (syntax->is(Kind::Keyword) || syntax->is(Kind::Compare)) {
       add_words(*syntax, text, vocabulary.words);
     } else if (syntax->is(Kind::Member)) {

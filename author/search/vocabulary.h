@@ -14,7 +14,7 @@ struct Word {
 struct Vocabulary {
   std::vector<Number> numbers;
   std::vector<Word> words;
-  std::vector<const Op*> ops;      // by name, or by a tag
+  std::vector<const Op*> ops;             // by name, or by a tag
   std::span<const Op* const> tagged_ops;  // all of the dialect
 };
 

@@ -70,14 +70,16 @@ Workbench::Workbench(const std::string& file, const std::string& dialect,
 }
 
 bool Workbench::is_pass(std::string_view rule) const {
-  return std::ranges::any_of(program_->rules, [&](const Rule& call) { return call.name == rule && call.pass != nullptr; });
+  return std::ranges::any_of(program_->rules,
+                             [&](const Rule& call) { return call.name == rule && call.pass != nullptr; });
 }
 
 const Rules& Workbench::rules_without(const std::string& skipped) {
   if (const auto known = rules_.find(skipped); known != rules_.end()) return known->second;
   CompileOptions options = options_;
   if (!skipped.empty()) options.skipped_rules = {skipped};
-  return rules_.try_emplace(skipped, library().dialect(), std::span(&source_, 1), standard_library(), options).first->second;
+  return rules_.try_emplace(skipped, library().dialect(), std::span(&source_, 1), standard_library(), options)
+      .first->second;
 }
 
 std::optional<Model> Workbench::build(const Test& test) const {
@@ -92,7 +94,8 @@ std::optional<Model> Workbench::build(const Test& test) const {
 
 std::optional<Model> Workbench::build(const Sketch& sketch) {
   try {
-    const Module text{.tree = parse({"variant", test_text(sketch, "")}), .dialect = library().dialect(), .standard = true};
+    const Module text{
+        .tree = parse({"variant", test_text(sketch, "")}), .dialect = library().dialect(), .standard = true};
     std::optional<Model> model = build(compile_test(library(), text, (*text.tree->root)[0]));
     return model && is_small(model->graph) ? std::move(model) : std::nullopt;
   } catch (const Error&) {
@@ -112,7 +115,9 @@ Sketch Workbench::loosened(Sketch sketch) {
   };
   const std::string wanted = meaning(sketch);
   for (Term& term : sketch.terms) {
-    if (term.stated == Stated::Nothing || term.role == Term::Role::Input || term.role == Term::Role::Parameter) continue;
+    if (term.stated == Stated::Nothing || term.role == Term::Role::Input || term.role == Term::Role::Parameter) {
+      continue;
+    }
     for (const Stated stated : {Stated::Nothing, Stated::Elements, Stated::All}) {
       term.stated = stated;
       if (stated == Stated::All || meaning(sketch) == wanted) break;
@@ -145,6 +150,7 @@ Outcome Workbench::apply(Graph& graph, const std::string& skipped) {
   try {
     for (const RuleReport& rule : rules_without(skipped).apply(graph, {.explains = false}).rules) {
       if (rule.count > 0) outcome.fired.insert(rule.name);
+      if (rule.refused) outcome.refused.insert(rule.name);
     }
     outcome.kind = outcome.fired.empty() ? Outcome::Kind::Idle : Outcome::Kind::Unjudged;
   } catch (const Error& error) {
@@ -152,7 +158,9 @@ Outcome Workbench::apply(Graph& graph, const std::string& skipped) {
     const auto is_its = [&](const Rule& call) {
       return call.pass != nullptr && (!error.location() || error.location()->str() == call.span.location().str());
     };
-    if (std::ranges::none_of(program_->rules, is_its)) outcome = {.kind = Outcome::Kind::Stopped, .detail = error.message()};
+    if (std::ranges::none_of(program_->rules, is_its)) {
+      outcome = {.kind = Outcome::Kind::Stopped, .detail = error.message()};
+    }
   }
   return outcome;
 }
@@ -178,7 +186,8 @@ void Workbench::compare(Model& model, const std::filesystem::path& before, bool 
     if (outcome.kind != Stopped) after = save_for_runtime(model, before.parent_path(), "after");
   } catch (const Error& error) {
     outcome.kind = Broken;
-    outcome.detail = "the rewritten model cannot be written" + error.message().substr(std::min(error.message().find(": "), error.message().size()));
+    outcome.detail = "the rewritten model cannot be written" +
+                     error.message().substr(std::min(error.message().find(": "), error.message().size()));
   }
   if (!after) return;
   const auto start = std::chrono::steady_clock::now();

@@ -15,8 +15,8 @@ using RuleNames = std::set<std::string>;
 
 struct Outcome {
   enum class Kind : uint8_t {
-    Idle,       // no rule fires, or the graph cannot be stored
-    Unjudged,   // there is nothing to compare with, or results are meant to change
+    Idle,      // no rule fires, or the graph cannot be stored
+    Unjudged,  // there is nothing to compare with, or results are meant to change
     Same,
     Different,  // this and the rest are faults
     Broken,     // only the rewritten model fails to load or to run
@@ -25,6 +25,7 @@ struct Outcome {
 
   Kind kind = Kind::Idle;
   RuleNames fired;
+  RuleNames refused;  // they match, but a guarantee stops them
   std::string detail;
   bool is_new = true;    // no earlier sketch gave the same model
   bool is_slow = false;  // the runtime ran into its time limit

@@ -95,7 +95,10 @@ void OpFrame::run_lets() {
 }
 
 Datum OpFrame::default_of(const AttributeDefinition& attribute) {
-  return attribute.default_value ? evaluate(*attribute.default_value) : Datum::none();
+  const Datum value = attribute.default_value ? evaluate(*attribute.default_value) : Datum::none();
+  // A runtime holds it in 32 bits, as a file would.
+  const bool is_real = attribute.type.element == AttributeType::Element::Float && value.is(Kind::Float);
+  return is_real ? Datum::of_single(static_cast<float>(value.real)) : value;
 }
 
 Datum OpFrame::with_axis_rank(const AttributeDefinition& attribute, Datum value) {

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+import onnx
 import pytest
 
 from tests.command import run
@@ -112,7 +113,8 @@ TRAPS = {
     ),
     "normalizing_without_keepdims": Trap(
         "onnx",
-        "Div(d := Sub(x: f32, ReduceMean(x, [-1], keepdims=k)), Sqrt(Add(ReduceMean(Mul(d, d), [-1], keepdims=k), 0.5)))"
+        "Div(d := Sub(x: f32, ReduceMean(x, [-1], keepdims=k)),"
+        " Sqrt(Add(ReduceMean(Mul(d, d), [-1], keepdims=k), 0.5)))"
         " => LayerNormalization(x, ones(x.shape[-1:]), epsilon=0.5)",
         "k == 1",
         """(x: f32[2, 3]) {
@@ -167,8 +169,8 @@ TRAPS = {
     ),
     "bounds_that_cross": Trap(
         "tf",
-        "Minimum(Maximum(x, low: const), high: const) => ClipByValue(x, low, high)",
-        "all(low <= high)",
+        "Minimum(Maximum(x: f32, low: const []), high: const []) => ClipByValue(x, low, high)",
+        "low <= high",
         "(x: f32[4]): Minimum(Maximum(x, 2), 5) => ClipByValue(x, 2.0, 5.0)",
     ),
     "a_bias_with_channels_first": Trap(
@@ -181,7 +183,8 @@ TRAPS = {
     ),
     "stacking_on_another_axis": Trap(
         "tflite",
-        "{\n  match {\n    *parts = UNPACK(x, axis=a)\n    y = PACK(*parts, axis=b)\n  }\n  WHERE\n  replace { y = x }\n}",
+        "{\n  match {\n    *parts = UNPACK(x, axis=a)\n    y = PACK(*parts, axis=b)\n  }\n"
+        "  WHERE\n  replace { y = x }\n}",
         "a == b",
         "(x: f32[2, 3]): NEG(PACK(*UNPACK(x))) => NEG(x)",
     ),
@@ -221,3 +224,179 @@ TRAPS = {
         }""",
     ),
 }
+
+# Rules that lack a condition which the engine's guarantees supply.
+GUARDED = """dialect onnx
+rule inner_output: Mul(Mul(x: f32, 2), 4) => Mul(x, 8)
+rule shared_weights: Mul(Conv(x: f32, w: const, **attrs), k: const []) => Conv(x, w * k, **attrs)
+rule bias_of_a_higher_rank: Add(MatMul(a: f32[2, 2], b: [2, 2]), c: const) => Gemm(a, b, c)
+rule old_opsets: Mul(ReduceMean(x: f32[2, 2], [1], keepdims=k), 2) => ReduceSum(x, [1], keepdims=k)
+test "shared weights"(x: f32[1, 1, 3]): Mul(Conv(x, [[[3]]]), 2) => Conv(x, [[[6]]])
+test "old opsets"(x: f32[2, 2]): Mul(ReduceMean(x, [1]), 2) => ReduceSum(x, [1])
+
+dialect tflite
+rule other_scales: CONCATENATION(QUANTIZE(a), b, axis=i) => CONCATENATION(a, b, axis=i) where a.dtype == b.dtype == i8
+test "one scale"(a: i8(0.1, 0)[2], b: i8(0.1, 0)[2]): CONCATENATION(QUANTIZE(a), b) => CONCATENATION(a, b)
+"""
+
+
+def search(folder, text, *arguments, status):
+    (folder / "rules.rw").write_text(text)
+    return run("test", "--search", "rules.rw", *arguments, status=status, cwd=folder).stdout
+
+
+def counterexamples(report):
+    return dict(re.findall(r"^COUNTEREXAMPLE to `(\w+)`.*?^(test .*?\n)\n", report, re.MULTILINE | re.DOTALL))
+
+
+def compared(report):
+    return {rule: int(n) for rule, n in re.findall(r"^  (\w+) +fired on .*compared on (\d+)", report, re.MULTILINE)}
+
+
+def search_traps(folder, *arguments, mended, status):
+    for name, trap in TRAPS.items():
+        (folder / f"{name}.rw").write_text(trap.text(name, mended))
+    report = run("test", "--search", *(f"{name}.rw" for name in TRAPS), *arguments, status=status, cwd=folder).stdout
+    assert report.startswith(f"{len(TRAPS)} passed, 0 failed\n")
+    return report
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    return counterexamples(search_traps(tmp_path_factory.mktemp("traps"), mended=False, status=1))
+
+
+@pytest.mark.parametrize("name", TRAPS)
+def test_a_trap_is_found_and_its_test_tells_wrong_from_right(name, found, tmp_path):
+    assert len(found[name]) < 400
+    for mended, summary in (False, "1 passed, 1 failed\n"), (True, "2 passed, 0 failed\n"):
+        (tmp_path / "rules.rw").write_text(TRAPS[name].text(name, mended) + found[name])
+        assert run("test", tmp_path / "rules.rw", status=int(not mended)).stdout.endswith(summary)
+
+
+def test_right_rules_raise_no_alarm(tmp_path):
+    (tmp_path / "guarded.rw").write_text(GUARDED)
+    report = search_traps(tmp_path, "--effort", "12", mended=True, status=0)
+    report += run("test", "--search", "--effort", "40", tmp_path / "guarded.rw").stdout
+    assert len(compared(report)) == len(TRAPS) + 5
+    assert min(compared(report).values()) > 0
+
+
+def test_a_slice_of_the_standard_rules():
+    files = [f"std/optimize/{name}" for name in ("activations", "elementwise", "pads")]
+    report = run("test", "--search", "--effort", "15", "--seed", "7", *files).stdout
+    assert re.search(r"\n2\d rules compared, 0 counterexamples\n$", report)
+
+
+def test_rounding_is_no_fault(tmp_path):
+    rules = """dialect onnx
+    rule after_a_floor: Floor(Div(Mul(x: f32, 3), 3)) => Floor(x)
+    rule cancellation: Sub(Add(x: f32, 100), 100) => x
+    rule outside_the_domain: Exp(Log(x: f32)) => x
+    """
+    assert min(compared(search(tmp_path, rules, "--effort", "20", status=0)).values()) == 20
+
+
+def test_a_rule_without_tests_starts_from_its_pattern(tmp_path):
+    rules = """dialect onnx
+    rule cancel: Transpose(Transpose(x, perm=_), perm=_) => x
+    rule never: Abs(x) => x where x.rank > 9
+    dialect tflite
+    rule root: SQRT(SQUARE(x) | MUL(x, x)) => x
+    """
+    report = search(tmp_path, rules, status=1)
+    assert counterexamples(report).keys() == {"cancel", "root"}
+    assert "no test reaches: cancel, never, root\nnever compared: never\n2 rules compared, 2 counterexamples" in report
+    assert search(tmp_path, rules, status=1) == report
+    assert search(tmp_path, "\ufeff" + rules.replace("\n", "\r\n"), status=1) == report
+
+
+def test_the_blame_falls_on_the_wrong_rule_of_a_chain(tmp_path):
+    rules = """dialect onnx
+    rule first: Sub(0, x: f32) => Neg(x)
+    rule second: Abs(Neg(x)) => x where x.rank == 3 and WHERE
+    rule third: Identity(x) => x
+    test "a chain"(x: f32[1, 1, 2]): Identity(Sigmoid(Abs(Sub(0, Relu(x))))) => Sigmoid(Relu(x))
+    """
+    tests = counterexamples(search(tmp_path, rules.replace("WHERE", "true"), "--effort", "60", status=1))
+    assert list(tests) == ["second"]
+    (tmp_path / "rules.rw").write_text(rules.replace("WHERE", "x is Relu(_)") + tests["second"])
+    run("test", tmp_path / "rules.rw")
+
+
+def test_a_test_expects_what_the_other_rules_do(tmp_path):
+    rules = "dialect onnx\nrule wrong: Abs(Neg(x)) => x where {}\nrule right: Neg(x: f32) => Sub(0, x)\n"
+    test = counterexamples(search(tmp_path, rules.format("x.dtype == f32"), "--effort", "20", status=1))["wrong"]
+    assert "=> Abs(Sub(0.0, x))" in test
+    for condition, status in ("true", 1), ("false", 0):
+        (tmp_path / "rules.rw").write_text(rules.format(condition) + test)
+        run("test", tmp_path / "rules.rw", status=status)
+
+
+def test_a_model_that_no_longer_loads_and_rules_that_loop(tmp_path):
+    rules = """dialect onnx
+    rule no_kernel: Mul(x, Sign(x)) => Add(Relu(x), Relu(Neg(x))) where x.dtype in [f32, i16]
+    rule loops: Tanh(x: [1]) => Tanh(Tanh(x))
+    """
+    report = search(tmp_path, rules, status=1)
+    assert "the second model does not load" in report
+    assert "(x: i16[" in counterexamples(report)["no_kernel"]
+    assert "the rule `loops` loops" in report
+
+
+def test_floats_read_back_exactly(tmp_path):
+    rules = """dialect tflite
+    rule exact: ADD(x: i8(2.6e-7, _), _) => x
+    test "unchanged"(x: i8(2.6e-7, 3)[4], z: i8(0.00390625, 0)[4]): ADD(x, z) => x
+    """
+    assert "i8(2.6e-07, " in counterexamples(search(tmp_path, rules, status=1))["exact"]
+
+
+def test_inexact_rules_are_not_compared(tmp_path):
+    rules = """dialect onnx
+    param fast = false
+    rule approximate [inexact]: Tanh(x) => Softsign(x)
+    rule on_request [inexact=fast]: Relu(Relu(x)) => Abs(x) if fast else Relu(x)
+    """
+    assert compared(search(tmp_path, rules, "--effort", "5", status=0)) == {"on_request": 5}
+    assert search(tmp_path, rules, "--set", "fast=true", status=0).count("inexact, so not compared") == 2
+
+
+def test_imports_and_custom_ops_are_not_passed_off_as_searched(tmp_path):
+    rules = 'dialect tflite\nimport "std/optimize/stacks"\nrule mine: custom.Mine(x) => x\n'
+    gaps = "never compared: mine\nimported, and so not searched: std/optimize/stacks\n0 rules compared"
+    assert gaps in search(tmp_path, rules, "--effort", "5", status=0)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "t = Transpose(x)\ny = Gemm<transA = 2>(t, x)",
+        "t = Transpose(x)\ny = Gemm<transB = -1>(x, t)",
+        "a = Constant<value_ints = [0]>()\nt = ReduceSum<keepdims = 2>(x, a)\ny = Unsqueeze(t, a)",
+    ],
+)
+def test_flags_that_are_neither_0_nor_1_keep_their_meaning(body, tmp_path):
+    """No test can state them, so the search no longer comes across them."""
+    text = f'<ir_version: 9, opset_import: ["" : 18]> g (float[2, 2] x) => (float[n, 2] y) {{ {body} }}'
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    run(tmp_path / "model.onnx", "--verify")
+
+
+def test_bad_input(tmp_path):
+    def error(text, *arguments, **options):
+        (tmp_path / "rules.rw").write_text(f"dialect onnx\n{text}\n")
+        return run("test", tmp_path / "rules.rw", *arguments, status=2, **options).stderr
+
+    rule = "rule r: Neg(Neg(x)) => x"
+    assert "takes a condition on params" in error("rule r [inexact=3]: Neg(x) => x")
+    assert "unknown variable `x`" in error("rule r [inexact=x.rank > 1]: Neg(x) => x")
+    assert "--effort requires --search" in error(rule, "--effort", "5")
+    assert "--seed requires --verify or --search" in error(rule, "--seed", "5")
+    assert "not in range" in error(rule, "--search", "--effort", "0")
+    assert "name one in REWRITE_PYTHON" in error(rule, "--search", python=tmp_path / "none")
+    captures = "PartitionedCall(x, f=returning(subgraph(x), [Neg(z)]), Tout=[f32])"
+    assert 'a function reads "z"' in error(
+        f'dialect tf\ntest ""(x: f32[], z: f32[]): {captures} => unchanged', "--verify"
+    )
+    assert "it gave no answer" in error(rule, "--search", python="/bin/true")

@@ -127,7 +127,9 @@ class Inputs:
 
     def candidates(self) -> list[Shapes]:
         """Distinct shapes for all inputs, the likeliest first."""
-        every = (self.sized(*sizes, outline) for sizes in self.choices for outline in (OUTLINES if self.unranked else [[]]))
+        every = (
+            self.sized(*sizes, outline) for sizes in self.choices for outline in (OUTLINES if self.unranked else [[]])
+        )
         distinct = list({tuple(shapes.values()): shapes for shapes in every}.values())
         least = self.sized(1, 1, 0, [])
         return [

@@ -117,7 +117,9 @@ class Probe(Trial):
             except StepError:
                 return True
         return all(
-            excused(expected[old.name], actual[new.name], [n[old.name] for n in neighbours], noise, self.options.tolerance)
+            excused(
+                expected[old.name], actual[new.name], [n[old.name] for n in neighbours], noise, self.options.tolerance
+            )
             for old, new in self.links[(count - 1) % len(self.links)].outputs.items()
         )
 

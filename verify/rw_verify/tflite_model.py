@@ -9,7 +9,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from .model import Call, Entry, Port, Quantization, Runtime, Value, Values
+from .model import Array, Call, Entry, Port, Quantization, Runtime, Value, Values
 from .protocol import Options
 
 Detail = dict[str, Any]
@@ -27,6 +27,16 @@ def quantization_of(detail: Detail) -> Quantization | None:
 def port(detail: Detail, name: str, *aliases: str) -> Port:
     shape: list[int | str] = [int(size) if size >= 0 else "" for size in detail["shape_signature"]]
     return Port(name, np.dtype(detail["dtype"]), shape, quantization_of(detail), (*aliases, detail["name"]))
+
+
+def output(interpreter: Any, index: int) -> Array:
+    try:
+        return np.asarray(interpreter.get_tensor(index))
+    except ValueError:  # as for an empty tensor, at times
+        detail = next(detail for detail in interpreter.get_output_details() if detail["index"] == index)
+        if detail["shape"].all():
+            raise
+        return np.zeros(detail["shape"], detail["dtype"])
 
 
 class Model(Runtime):
@@ -82,7 +92,7 @@ class Model(Runtime):
         for p in entry.inputs:
             interpreter.set_tensor(self.tensors[p], inputs[p.name].data)
         interpreter.invoke()
-        return {p.name: Value(interpreter.get_tensor(self.tensors[p]), p.quantization) for p in entry.outputs}
+        return {p.name: Value(output(interpreter, self.tensors[p]), p.quantization) for p in entry.outputs}
 
     def run(self, calls: list[Call]) -> list[Values]:
         interpreter = self.interpreter()

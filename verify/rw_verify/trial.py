@@ -187,7 +187,13 @@ def is_blank(data: object) -> bool:
     return isinstance(data, np.ndarray) and bool((data != data).all())
 
 
-def judge(pair: Pair, runtimes: tuple[type[Runtime], type[Runtime]], options: Options, guard: Guard, trial: type[Trial] = Trial) -> Verdict:
+def judge(
+    pair: Pair,
+    runtimes: tuple[type[Runtime], type[Runtime]],
+    options: Options,
+    guard: Guard,
+    trial: type[Trial] = Trial,
+) -> Verdict:
     with guard.step(Verdict(Kind.BEFORE_FAILS, ["the first model does not load"])):
         before = runtimes[0](pair.before, pair.after, options)
     with guard.step(Verdict(Kind.AFTER_FAILS, ["the second model does not load"])):
