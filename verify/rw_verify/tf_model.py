@@ -1,10 +1,11 @@
 """TensorFlow models, in a version-1 session."""
 
+import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ def configuration() -> Any:
     return config
 
 
-@cache
+@lru_cache(maxsize=2)
 def graph_of(path: str, other: str, seed: int) -> Graph:
     """Cached, since each model of a pair looks at both graphs."""
     file = File(path)
@@ -205,6 +206,9 @@ class Model(Runtime):
                 with suppress(tf.errors.OpError):
                     values |= self.fetch(session, names, inputs)
         return {name: values[name] for name in graph.tensors if name in values}
+
+    def lacks_kernel(self, cause: str) -> bool:
+        return bool(re.search(r"only supports? (the )?NHWC", cause))
 
     def flaws(self) -> dict[str, str]:
         files = self.file, self.other.file
