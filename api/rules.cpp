@@ -83,6 +83,8 @@ Report Rules::apply(Model& target, const ApplyOptions& options) const {
   state.contents->rules.insert(program);
   std::vector<std::string> notes;
   rw::ApplyOptions applying = for_engine(options, state.contents);
+  state.node_authors.clear();
+  applying.node_authors = &state.node_authors;
   applying.load_other = [&](const std::filesystem::path& path) {
     state.has_changed_provenance = true;
     return rw::loader_for(*model, notes)(path);

@@ -34,11 +34,14 @@ struct Model::State {
   };
 
   explicit State(rw::Model model);
+  // For the tools that work on the graph itself.
+  static State& of(const Model& model) { return *model.state_; }
   // Runs `work`, and takes back its changes if it throws.
   void all_or_nothing(absl::FunctionRef<void()> work);
 
   std::shared_ptr<Contents> contents;
   std::vector<rw::FileStamp> mapped;
+  rw::IdVector<rw::NodeId, std::string_view> node_authors;  // of the latest rules, if they were asked to name them
   std::recursive_mutex mutex;
   bool is_busy = false;
   bool has_changed_provenance = false;  // in the latest work

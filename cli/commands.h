@@ -22,6 +22,7 @@ struct RewriteOptions {
   std::vector<std::string> kept;
   std::vector<std::string> shapes;
   std::string report;
+  std::string page;
   bool verifies = false;
   VerifyOptions verifying;
   bool dry_run = false;

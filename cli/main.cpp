@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "cli/commands.h"
+#include "cli/diff.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
@@ -114,6 +115,14 @@ ExitStatus run(int argc, char** argv) {
       add_command("verify", "Compares two models on the real runtime", "rewrite verify model.onnx smaller.onnx");
   add_verify_arguments(*verify_command, compared, verifying);
 
+  PairOptions pairing;
+  CLI::App* diff_command = add_command("diff", "Shows what has changed between two models, by structure",
+                                       "rewrite diff model.onnx smaller.onnx --html change.html");
+  add_diff_arguments(*diff_command, pairing);
+  CLI::App* learn_command = add_command("learn", "Prints the rules that turn one model into another",
+                                        "rewrite learn model.onnx edited.onnx -o edit.rw");
+  add_learn_arguments(*learn_command, pairing);
+
   TestOptions testing;
   CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test opt.rw");
   CLI::App* check_command = add_command("check", "Compiles rule files without a model", "rewrite check opt.rw");
@@ -147,6 +156,8 @@ ExitStatus run(int argc, char** argv) {
   if (print_command->parsed()) return print(printed, printed_weights, printing);
   if (info_command->parsed()) return info(informing);
   if (verify_command->parsed()) return verify_pair(compared, verifying);
+  if (diff_command->parsed()) return show_difference(pairing);
+  if (learn_command->parsed()) return learn_rules(pairing);
   if (test_command->parsed() || check_command->parsed()) return test(testing);
   if (rewriting.model.empty()) {
     throw Error("no model is given", "try `rewrite --rules opt.rw model.tflite`, or `rewrite --help`");

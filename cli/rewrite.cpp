@@ -5,7 +5,9 @@
 #include <chrono>
 #include <utility>
 
+#include "author/diff/diff.h"
 #include "cli/commands.h"
+#include "cli/diff.h"
 #include "cli/json.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
@@ -40,8 +42,15 @@ void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output, 
   if (is_report(output) || std::ranges::any_of(model.files(), is_report)) {
     throw Error(fmt::format("--report {} would overwrite the model", printable(options.report)));
   }
+  const auto is_page = [&](const fs::path& file) { return !options.page.empty() && is_same_file(file, options.page); };
+  if (!options.page.empty()) refuse_to_overwrite_model("--html", options.page, model);
+  if (is_page(output) || (!options.page.empty() && is_report(options.page))) {
+    throw Error(
+        fmt::format("--html {} would overwrite the {}", printable(options.page), is_page(output) ? "model" : "report"));
+  }
   for (const RuleSource& source : options.sources) {
-    if (source.kind == RuleSource::Kind::File && (is_same_file(source.value, output) || is_report(source.value))) {
+    if (source.kind == RuleSource::Kind::File &&
+        (is_same_file(source.value, output) || is_report(source.value) || is_page(source.value))) {
       throw Error(fmt::format("the rule file {} would be overwritten", printable(source.value)));
     }
   }
@@ -126,7 +135,7 @@ ExitStatus apply_rules(const RewriteOptions& options) {
 
   Report report = rules.apply(model, {.kept = options.kept,
                                       .explains = !options.quiet,
-                                      .names_authors = options.verifies,
+                                      .names_authors = options.verifies || !options.page.empty(),
                                       .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
   refuse_to_overwrite(options, output, model);
@@ -136,11 +145,21 @@ ExitStatus apply_rules(const RewriteOptions& options) {
 
   std::optional<OutputFile> report_file;
   if (!options.report.empty()) report_file.emplace(options.report);
+  std::optional<OutputFile> page_file;
+  if (!options.page.empty()) page_file.emplace(options.page);
   const rewrite::Saved saved = model.save(output, {.dry_run = options.dry_run});
   seconds.save = stopwatch.lap();
   if (report_file) {
     report_file->write(report_json(report, seconds));
     report_file->commit();
+  }
+  if (page_file) {
+    // Only now is it known which files the weights went to.
+    if (!options.dry_run && is_regular_file(saved.path) && fs::exists(options.page)) {
+      refuse_to_overwrite_model("--html", options.page, Model::load(saved.path));
+    }
+    page_file->write(diff::page_of_rules(model, {options.model, options.dry_run ? "(dry run)" : output.string()}));
+    page_file->commit();
   }
 
   if (!options.quiet) {

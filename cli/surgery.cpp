@@ -117,6 +117,7 @@ void add_output_options(CLI::App& app, RewriteOptions& options) {
   app.add_option("-o,--output", options.output, "Where to write; by default MODEL.rewritten.EXT, beside the model")
       ->type_name("FILE");
   app.add_option("--report", options.report, "Writes counts and times as JSON")->type_name("FILE");
+  app.add_option("--html", options.page, "Draws what each rule changed on one page")->type_name("FILE");
   app.add_flag("-n,--dry-run", options.dry_run, "Does everything but write the model");
   app.add_flag("-q,--quiet", options.quiet, "Prints only errors, notes and what is forbidden");
 }

@@ -9,7 +9,7 @@ class App;
 
 namespace rw::cli {
 
-// Adds -o, --report, --dry-run and --quiet.
+// Adds -o, --report, --html, --dry-run and --quiet.
 void add_output_options(CLI::App& app, RewriteOptions& options);
 void add_weights_option(CLI::App& app, std::filesystem::path& weights);
 

@@ -93,6 +93,10 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   report.violations = violations(*program_, evaluator, matcher);
   forms.lower_all();
   for (const NodeId node : options.names_authors ? graph.node_ids() : IdRange<NodeId>()) {
+    if (options.node_authors != nullptr && driver.author_of(node) != nullptr) {
+      options.node_authors->resize(graph.node_ids().size());
+      (*options.node_authors)[node] = driver.author_of(node)->name;
+    }
     if (graph[node].erased || driver.author_of(node) == nullptr) continue;
     for (const ValueId result : graph[node].results) {
       report.authors[std::string(graph[result].name)] = driver.author_of(node)->name;

@@ -34,6 +34,8 @@ struct ApplyOptions {
   ModelLoader load_other;
   AdapterPass adapter_pass;
   bool names_authors = false;
+  // With `names_authors`, gets the rule that removed, made or rewired each node.
+  IdVector<NodeId, std::string_view>* node_authors = nullptr;
   bool validates = false;  // check the graph's invariants after each rewrite, which is slow
   rewrite::OnProgress on_progress;
   std::shared_ptr<const void> owner;  // keeps valid what functions are given

@@ -12,6 +12,7 @@
 #include "dsl/error.h"
 #include "dsl/limits.h"
 #include "dsl/text.h"
+#include "engine/io/mappings.h"
 
 namespace rw {
 
@@ -27,6 +28,7 @@ InputFile::InputFile(const std::filesystem::path& path)
     void* mapping = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor_, 0);
     if (mapping == MAP_FAILED) fail(errno);
     bytes_ = {static_cast<const char*>(mapping), static_cast<size_t>(status.st_size)};
+    note_mapping(bytes_);
     return;
   }
   read_.reserve(status.st_size);
@@ -52,6 +54,7 @@ bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b
 
 InputFile::~InputFile() {
   if (descriptor_ < 0) return;
+  forget_mapping(bytes_);
   munmap(const_cast<char*>(bytes_.data()), bytes_.size());
   close(descriptor_);
 }

@@ -46,6 +46,8 @@ bool Driver::run_pass(std::span<const Rule* const> calls) {
   evaluator_.reset(
       std::ranges::max(calls, {}, [](const Rule* call) { return call->plan.frame_size; })->plan.frame_size);
   evaluator_.scope = {};
+  std::vector<bool> was_erased;
+  for (const NodeId node : graph_.node_ids()) was_erased.push_back(graph_[node].erased);
   try {
     std::vector<Datum> arguments;
     for (const Rule* call : calls) {
@@ -58,6 +60,12 @@ bool Driver::run_pass(std::span<const Rule* const> calls) {
     throw Error(pass_->span, cause.what());
   } catch (const Undefined& cause) {
     throw Error(pass_->span, cause.what());
+  }
+  // A pass may edit the graph without the rewriter.
+  history_.resize(graph_.node_ids().size());
+  for (const NodeId node : graph_.node_ids()) {
+    const bool is_new = index_of(node) >= was_erased.size();
+    if (is_new || graph_[node].erased != was_erased[index_of(node)]) history_[node].author = pass_;
   }
   evaluator_.names.name_the_rest();
   if (validates_) validate(graph_);
@@ -175,6 +183,11 @@ void Driver::note_change(const Rule& rule, std::span<const Claim> claims) {
   for (const UseId use : rewriter_.moved_uses()) {
     if (History& user = history_[graph_[use].user]; user.made_by == nullptr) user.author = &rule;
   }
+  const auto note_if_removed = [&](NodeId node) {
+    if (node != NodeId::None && graph_[node].erased) history_[node].author = &rule;
+  };
+  for (const Claim& claim : claims) note_if_removed(claim.node);
+  for (const ValueId value : rewriter_.released()) note_if_removed(graph_[value].producer);
   // Past the first few generations each new node counts too, so that a loop that grows the graph ends as soon.
   constexpr uint32_t kUsualGenerations = 8;
   if (generation > kUsualGenerations) budget_ -= std::min<uint64_t>(budget_, rewriter_.made().size() / 2);

@@ -23,7 +23,7 @@ class Driver {
   // Whether anything changed. Throws Error if the rules loop.
   bool run(std::span<const Stage> stages);
   const Tally& tally(const Rule& rule) { return tallies_[&rule]; }
-  // The rule that made the node, or else last gave it another operand; null if none did.
+  // The rule that removed the node, or else made it, or else last gave it another operand; null if none did.
   const Rule* author_of(NodeId node) const {
     return index_of(node) < history_.size() ? history_[node].author : nullptr;
   }

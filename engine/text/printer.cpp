@@ -10,7 +10,6 @@
 #include "engine/text/notation.h"
 
 namespace rw {
-namespace {
 
 // Converters join the names of fused ops with `;` and nest them with `/`. The end of the first says the most.
 std::string identifier_for(std::string_view name) {
@@ -35,7 +34,6 @@ std::string identifier_for(std::string_view name) {
   return reserved ? identifier + "_" : identifier;
 }
 
-// Shapes, axes and scalars are short, and say more than their names do.
 bool is_shown_in_full(const Value& value, const Tensor& constant) {
   constexpr int64_t kMostIntegers = 16;
   constexpr int64_t kMostFloats = 1;
@@ -44,7 +42,16 @@ bool is_shown_in_full(const Value& value, const Tensor& constant) {
          constant.size() <= (is_float(constant.dtype) ? kMostFloats : kMostIntegers);
 }
 
-}  // namespace
+std::string attribute_notation(Evaluator& evaluator, const OpDefinition& op, const Attribute& attribute) {
+  const Datum& value = attribute.value;
+  const AttributeDefinition* definition = op.find(attribute.name);
+  const bool is_member = definition != nullptr && definition->type.enumeration != nullptr &&
+                         value.is(Datum::Kind::String) &&
+                         absl::ascii_isupper(value.text().empty() ? ' ' : value.text()[0]);
+  if (is_member) return printable(value.text());
+  const bool is_short = value.is(Datum::Kind::Tensor) && is_number(value.tensor->dtype) && value.tensor->size() == 1;
+  return notation(evaluator.graph, is_short ? as_plain_data(evaluator, Datum::of(value.tensor)) : value);
+}
 
 void Printer::focus_on(ValueId value, int distance) {
   focused_ = true;
@@ -115,17 +122,8 @@ std::string Printer::line(NodeId id) {
   }
   OpFrame frame(evaluator_, id);
   for (const Attribute& attribute : frame.significant_attributes().attributes()) {
-    const AttributeDefinition* definition = frame.definition().find(attribute.name);
-    const bool is_member = definition != nullptr && definition->type.enumeration != nullptr &&
-                           attribute.value.is(Datum::Kind::String) &&
-                           absl::ascii_isupper(attribute.value.text().empty() ? ' ' : attribute.value.text()[0]);
-    const bool is_short = attribute.value.is(Datum::Kind::Tensor) && is_number(attribute.value.tensor->dtype) &&
-                          attribute.value.tensor->size() == 1;
     arguments.push_back(printable(attribute.name) + "=" +
-                        (is_member
-                             ? printable(attribute.value.text())
-                             : notation(graph_, is_short ? as_plain_data(evaluator_, Datum::of(attribute.value.tensor))
-                                                         : attribute.value)));
+                        attribute_notation(evaluator_, frame.definition(), attribute));
   }
   return fmt::format("  {}{}{}({}){}\n", fmt::join(results, ", "), results.empty() ? "" : " = ",
                      op_notation(graph_.op_name(id)), fmt::join(arguments, ", "), real_names(node.results));

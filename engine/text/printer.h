@@ -7,6 +7,13 @@
 
 namespace rw {
 
+// A variable for a value of that name.
+std::string identifier_for(std::string_view name);
+// Shapes, axes and scalars are short, and say more than their names do.
+bool is_shown_in_full(const Value& value, const Tensor& constant);
+// What follows `name=`.
+std::string attribute_notation(Evaluator& evaluator, const OpDefinition& op, const Attribute& attribute);
+
 class Printer {
  public:
   Printer(Evaluator& evaluator, std::function<void(std::string_view)> write)
