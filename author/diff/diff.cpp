@@ -38,18 +38,28 @@ std::shared_ptr<const Outline> frozen_outline_of(const rewrite::Model& model) {
 std::vector<Group> groups_by_rule(const Difference& difference, const IdVector<NodeId, std::string_view>& authors) {
   std::vector<Group> groups;
   absl::flat_hash_map<std::string_view, size_t> places;
+  const auto add_author = [&](Side side, VertexId id, std::set<std::string_view>& rules) {
+    const Vertex::Role role = difference[side][id].role;
+    const auto node = static_cast<NodeId>(id);
+    if (role == Vertex::Role::Scope || role == Vertex::Role::Variable || index_of(node) >= authors.size()) return;
+    if (!authors[node].empty()) rules.insert(authors[node]);
+  };
   for (const Region& region : difference.regions) {
     // The author of a node that is still there only gave it another operand, perhaps in the region before.
     std::array<std::set<std::string_view>, 2> rules;
     for (const Side side : kSides) {
       for (const VertexId id : region.vertices[side]) {
-        const Vertex::Role role = difference[side][id].role;
-        const auto node = static_cast<NodeId>(id);
-        if (role == Vertex::Role::Scope || role == Vertex::Role::Variable || index_of(node) >= authors.size()) continue;
-        if (!authors[node].empty()) rules[difference.twins[side][id] == id ? 1 : 0].insert(authors[node]);
+        add_author(side, id, rules[difference.twins[side][id] == id ? 1 : 0]);
       }
     }
-    if (rules[1].empty()) rules[1].insert("types and names");
+    // An op that only waits for others now has got that from a neighbour which went.
+    for (const VertexId id :
+         rules[0].empty() && rules[1].empty() ? region.vertices[kBefore] : std::vector<VertexId>()) {
+      for (const Link& link : difference[kBefore][id].links) {
+        if (difference.twins[kBefore][link.to] != link.to) add_author(kBefore, link.to, rules[1]);
+      }
+    }
+    if (rules[1].empty()) rules[1].insert("what follows from other changes");
     for (const std::string_view rule : rules[rules[0].empty() ? 1 : 0]) {
       const auto [place, is_new] = places.try_emplace(rule, groups.size());
       if (is_new) groups.push_back({printable(rule)});

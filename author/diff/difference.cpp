@@ -115,6 +115,10 @@ class Judge {
       return is_same ? kSame : kUnfit;
     }
     if (is_kept(before_.maker(a.value))) return are_twins(a.value, b.value) ? kSame : kUnfit;
+    // Another constant is a change of its reader, also where an identity op stood between them.
+    const Constant* held = before_[a.value].constant.get();
+    if (held != nullptr && after_[b.value].is_stored() && held->content != after_[b.value].constant->content)
+      return kUnfit;
     const ValueId known = difference_.counterparts[a.value];
     if (known != ValueId::None && !are_one(known, b.value)) return kUnfit;
     if (purpose_ == Purpose::Rules && !have_same_type(difference_, a.value, b.value)) return kUnfit;
@@ -267,7 +271,8 @@ class Judge {
     for (const Link& use : before_[before_.maker(value)].users) {
       if (!use.is_operand() || use.result != before_.result_index(value)) continue;
       const Vertex& user = before_[use.to];
-      if (is_kept(use.to) || least_[use.to] == Fate::Changed || twins_[use.to] == VertexId::None || !have_same_head(user, after_[twins_[use.to]])) {
+      if (is_kept(use.to) || least_[use.to] == Fate::Changed || twins_[use.to] == VertexId::None ||
+          !have_same_head(user, after_[twins_[use.to]])) {
         return ValueId::None;
       }
       const size_t place = !user.commutes ? use.port : user.operands[0].value == value ? 0 : 1;

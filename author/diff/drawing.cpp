@@ -17,6 +17,7 @@ namespace {
 constexpr double kCharacterWidth = 7.25;
 constexpr double kLineHeight = 16;
 constexpr double kPadding = 8;
+constexpr size_t kLongestCaption = 39;
 
 struct Caption {
   std::string_view style;
@@ -29,17 +30,6 @@ struct Card {
   std::vector<Caption> captions;
 };
 
-// Names say the most at their ends.
-std::string shortened(const std::string& text) {
-  constexpr size_t kHalf = 19;
-  std::vector<size_t> starts;
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (character_count(text.substr(i, 1)) == 1) starts.push_back(i);
-  }
-  if (starts.size() <= 2 * kHalf + 1) return text;
-  return text.substr(0, starts[kHalf]) + "…" + text.substr(starts[starts.size() - kHalf]);
-}
-
 class Drawer {
  public:
   Drawer(const Difference& difference, const Region& region, Side side)
@@ -51,7 +41,7 @@ class Drawer {
     for (const Card& card : cards_) {
       size_t longest = 0;
       for (const Caption& caption : card.captions)
-        longest = std::max(longest, character_count(shortened(caption.text)));
+        longest = std::max(longest, character_count(shortened(caption.text, kLongestCaption)));
       boxes.push_back({static_cast<double>(longest) * kCharacterWidth + 2.5 * kPadding,
                        static_cast<double>(card.captions.size()) * kLineHeight + 1.5 * kPadding});
     }
@@ -91,9 +81,9 @@ class Drawer {
     };
     for (const Operand& operand : vertex.operands) {
       if (operand.content == 0) continue;
-      const Edge& edge = outline_[operand.value];
+
       add(twin != nullptr && std::ranges::count(twin->operands, operand.content, &Operand::content) == 0,
-          edge.constant->is_shown_in_full ? edge.constant->literal : "const " + notation(*outline_.graph, edge.type));
+          constant_text(outline_, operand.value));
     }
     for (const Setting& setting : vertex.settings) {
       const bool differs = has_changed(difference_, side_, id, setting);
@@ -183,7 +173,7 @@ class Drawer {
     for (const Caption& caption : card.captions) {
       whole += caption.text + "\n";
       texts += fmt::format(R"(<text class="{}" x="{:.0f}" y="{:.0f}">{}</text>)", caption.style, box.x,
-                           baseline += kLineHeight, escaped(shortened(caption.text)));
+                           baseline += kLineHeight, escaped(shortened(caption.text, kLongestCaption)));
     }
     return fmt::format(
         R"(<g class="{}"><title>{}</title><rect x="{:.0f}" y="{:.0f}" width="{:.0f}" height="{:.0f}" rx="6"/>{}</g>)",

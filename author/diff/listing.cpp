@@ -15,6 +15,12 @@ namespace {
 
 using Role = Vertex::Role;
 
+// Converters join the names of all the ops that they fuse.
+std::string short_name(std::string_view name) {
+  constexpr size_t kLongest = 81;
+  return shortened(quote(name), kLongest);
+}
+
 // A value has one variable on both sides.
 class Lister {
  public:
@@ -80,7 +86,13 @@ class Lister {
 
   std::string operand(Side side, ValueId value) {
     if (value == ValueId::None) return "none";
-    return difference_[side][value].is_stored() ? constant_text(difference_[side], value) : variable(side, value);
+    const Edge& edge = difference_[side][value];
+    if (!edge.is_stored()) return variable(side, value);
+    if (edge.constant->is_shown_in_full) return edge.constant->literal;
+    // A constant keeps its variable if it keeps its name, or has none and keeps its contents.
+    std::string& name = constants_[{edge.name, edge.name.empty() ? edge.constant->content : 0}];
+    if (name.empty()) name = variable(side, value);
+    return fmt::format("{}: const {}", name, notation(*difference_[side].graph, edge.type));
   }
 
   std::string line(Side side, VertexId id) {
@@ -121,6 +133,7 @@ class Lister {
   const Difference& difference_;
   const Region& region_;
   Both<std::map<ValueId, std::string>> variables_;
+  std::map<std::pair<std::string_view, Key>, std::string> constants_;
   std::vector<std::pair<ValueId, ValueId>> twin_results_;
   absl::flat_hash_map<std::string, int> last_suffix_;
 };
@@ -258,10 +271,19 @@ bool has_changed(const Difference& difference, Side side, VertexId id, const Set
          !are_same(&setting, difference[side == kBefore ? kAfter : kBefore][twin].setting(setting.name));
 }
 
+std::string shortened(const std::string& text, size_t longest) {
+  std::vector<size_t> starts;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (character_count(text.substr(i, 1)) == 1) starts.push_back(i);
+  }
+  if (starts.size() <= longest) return text;
+  return text.substr(0, starts[longest / 2]) + "…" + text.substr(starts[starts.size() - longest / 2]);
+}
+
 std::string constant_text(const Outline& outline, ValueId value) {
   const Edge& edge = outline[value];
   if (edge.constant->is_shown_in_full) return edge.constant->literal;
-  return fmt::format("{}: const {}", identifier_for(edge.name), notation(*outline.graph, edge.type));
+  return "const " + notation(*outline.graph, edge.type);
 }
 
 std::vector<Line> lines_of(const Difference& difference, const Region& region) {
@@ -295,7 +317,7 @@ std::string title_of(const Difference& difference, const Region& region) {
 
 std::string place_of(const Difference& difference, const Region& region) {
   const Side side = region.vertices[kBefore].empty() ? kAfter : kBefore;
-  return quote(difference[side][region.vertices[side].back()].name);
+  return short_name(difference[side][region.vertices[side].back()].name);
 }
 
 std::vector<std::string> changed_constants(const Difference& difference, const Region& region) {
@@ -303,7 +325,7 @@ std::vector<std::string> changed_constants(const Difference& difference, const R
   for (const auto& [a, b] : pairs_of_constants(difference, region)) {
     const std::string_view name = difference[kBefore][a].name;
     lines.push_back(
-        fmt::format("{}: {}", name.empty() ? "a constant of " + place_of(difference, region) : quote(name),
+        fmt::format("{}: {}", name.empty() ? "a constant of " + place_of(difference, region) : short_name(name),
                     largest_change(difference[kBefore][a].constant->tensor, difference[kAfter][b].constant->tensor)));
   }
   return lines;

@@ -30,7 +30,10 @@ std::vector<Group> groups_by_kind(const Difference& difference);
 // `3 regions of 2 kinds; 8 → 6 ops`
 std::string summary_of(const Difference& difference, std::span<const Group> groups, std::string_view noun);
 
-// A short constant in full, and another by its name and type.
+// With `…` for its middle, if it has more characters than that.
+std::string shortened(const std::string& text, size_t longest);
+
+// A short constant in full, and another by its type.
 std::string constant_text(const Outline& outline, ValueId value);
 
 // Whether the setting differs from that of the vertex's twin. False if it has none.

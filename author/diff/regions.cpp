@@ -102,6 +102,14 @@ class Cutter {
     is_guessed_[a] = 1;
   }
 
+  // A rule needs the ops from which new weights come, and those often lie just after it.
+  bool has_new_weights(ValueId value) const {
+    const VertexId maker = before_.maker(value);
+    const VertexId twin = maker == VertexId::None ? VertexId::None : difference_.twins[kBefore][maker];
+    return purpose_ == Purpose::Rules && twin != VertexId::None && after_[twin].keys.core != 0 &&
+           before_[maker].role == Vertex::Role::Op && before_[maker].keys.core != after_[twin].keys.core;
+  }
+
   void uncut(ValueId a) {
     if (is_cut_[kBefore][a] == 0) return;
     is_cut_[kBefore][a] = is_cut_[kAfter][counterparts_[a]] = 0;
@@ -113,7 +121,8 @@ class Cutter {
       const VertexId twin = difference_.twins[kBefore][id];
       if (twin == VertexId::None || before_[id].operands.size() != after_[twin].operands.size()) continue;
       for (size_t i = 0; i < before_[id].operands.size(); ++i) {
-        guess(before_[id].operands[i].value, after_[twin].operands[i].value);
+        const ValueId value = before_[id].operands[i].value;
+        if (!has_new_weights(value)) guess(value, after_[twin].operands[i].value);
       }
     }
   }
@@ -140,7 +149,7 @@ class Cutter {
     }
     for_each_result(clashes > agreements ? Region() : all, [&](ValueId value) {
       const auto found = named.find(before_[value].name);
-      if (found != named.end() && !found->first.empty()) guess(value, found->second);
+      if (found != named.end() && !found->first.empty() && !has_new_weights(value)) guess(value, found->second);
     });
   }
 

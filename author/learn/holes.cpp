@@ -159,7 +159,7 @@ class HoleFiller {
     if (!found.empty() && constant.literal.empty()) return found;
     const bool is_shape = reader != VertexId::None && states_result_shape(after_, reader, constant);
     const std::optional<std::string> uniform = uniform_value(constant);
-    if (!uniform) append(found, rearrangements(tensor, sources_));
+    if (!uniform && !is_shape) append(found, rearrangements(tensor, sources_));
     Fillings calculated = calculations(tensor, sources_);
     // Among small integers, some sum or product is always right.
     const bool is_trivial = constant.literal == "0.0" || constant.literal == "1.0" || uniform == "0" || uniform == "1";

@@ -94,7 +94,9 @@ class Learner {
     };
     std::optional<Attempt> next =
         statements.empty() || attempt.is_done() ? std::nullopt : extended(attempt, statements);
-    if (!next || next->left.size() >= attempt.left.size() + (is_first_step ? 1 : 0) || missing(*next) > missing(attempt)) return;
+    if (!next || next->left.size() >= attempt.left.size() + (is_first_step ? 1 : 0) ||
+        missing(*next) > missing(attempt))
+      return;
     attempt = std::move(*next);
     attempt.text += "\n" + statements;
     attempt.rule_count += std::ranges::count(statements, '\n');
@@ -244,6 +246,8 @@ class Learner {
       has_seen_nested_patterns_ = has_seen_nested_patterns_ || is_large;
       if (!lesson.can_be_stated()) {
         note_gap(attempt, difference, lesson, "new weights or attributes are computed in a way that it cannot state");
+      } else if (!std::ranges::all_of(lessons, &Lesson::can_be_stated) && discards_weights(difference, lesson)) {
+        note_gap(attempt, difference, lesson, "the weights that go here may be part of those that it cannot state");
       } else if (!is_large || !only_small) {
         usable.push_back(lesson);
       }

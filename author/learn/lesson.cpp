@@ -57,7 +57,7 @@ std::string name_for(const Difference& difference, const Example& example) {
     if (again != come.end()) come.erase(again);
   }
   const auto words = [&](const std::vector<std::string>& ops) {
-    return fmt::format("{}", fmt::join(std::span(ops).first(std::min(ops.size(), kMostWords)), "_"));
+    return fmt::format("{}", fmt::join(std::span(ops).last(ops.size() > kMostWords ? 2 : ops.size()), "_"));
   };
   if (gone.empty() && come.empty()) return "change_" + words(kept);
   if (gone.empty()) return fmt::format("insert_{}_at_{}", words(come), words(kept));
@@ -140,6 +140,23 @@ bool has_pattern_within(const Difference& difference, const Lesson& part, const 
   return part.first().steps.size() < whole.first().steps.size() &&
          std::ranges::includes(ops_of(difference[kBefore], whole.first().steps),
                                ops_of(difference[kBefore], part.first().steps));
+}
+
+bool discards_weights(const Difference& difference, const Lesson& lesson) {
+  for (Slot slot = 0; slot < lesson.first().slots.size(); ++slot) {
+    const diff::Edge& edge = difference[kBefore][lesson.first().slots[slot]];
+    if (!edge.is_stored() || !edge.constant->literal.empty() || uniform_value(*edge.constant)) continue;
+    // An identity op hands the same constant on.
+    const auto uses_it = [&](const auto& hole) {
+      for (Slot other = 0; other < lesson.first().slots.size(); ++other) {
+        const bool is_it = difference[kBefore][lesson.first().slots[other]].constant == edge.constant;
+        if (is_it && hole.second[0].find(mark_of(other)) != std::string::npos) return true;
+      }
+      return false;
+    };
+    if (std::ranges::none_of(lesson.holes, uses_it)) return true;
+  }
+  return false;
 }
 
 bool makes_what_it_matches(const Difference& difference, const Lesson& maker, const Lesson& matcher) {

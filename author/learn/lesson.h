@@ -29,6 +29,8 @@ Lessons lessons_of(const Difference& difference);
 
 // Whether the ops of `part`'s pattern are all among those of `whole`'s, which has more.
 bool has_pattern_within(const Difference& difference, const Lesson& part, const Lesson& whole);
+// Whether its pattern has weights that its replacement does not use.
+bool discards_weights(const Difference& difference, const Lesson& lesson);
 // Whether `maker` makes an op that `matcher` looks for.
 bool makes_what_it_matches(const Difference& difference, const Lesson& maker, const Lesson& matcher);
 

@@ -39,6 +39,7 @@ class RuleWriter {
       for (const Slot slot : step.operands) ++reads_[slot];
     }
     for (size_t i = 0; i < first_.steps.size(); ++i) choose_attributes(i);
+    for (size_t i = 0; i < first_.steps.size(); ++i) tie_attributes(i);
     add_pattern();
     if (form != Form::Query) add_replacement();
   }
@@ -169,6 +170,21 @@ class RuleWriter {
       if (is_new || is_used(mark)) continue;
       pattern = attributes_[earlier->second.first][earlier->second.second] =
           mark_of_attribute(earlier->second.first, earlier->second.second);
+    }
+  }
+
+  // An attribute that always equals its namesake, which passes through, must go on doing so: as the axes of two
+  // concatenations that become one.
+  void tie_attributes(size_t index) {
+    for (auto& [name, pattern] : attributes_[index]) {
+      const Texts column = column_of(index, name, true);
+      for (size_t other = 0; other < first_.steps.size() && !pattern.starts_with(kMarkStart); ++other) {
+        const std::string mark = mark_of_attribute(other, name);
+        const bool is_named = attributes_.contains(other) && attributes_.at(other).contains(name);
+        const bool passes = is_named ? is_used(mark) : has_others(other);
+        if (other != index && passes && column_of(other, name, true) == column)
+          pattern = attributes_[other][name] = mark;
+      }
     }
   }
 

@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
@@ -9,6 +10,7 @@ from html.parser import HTMLParser
 import numpy as np
 import onnx
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from tests.author.graphs import chain, disguised, save, weights
 from tests.command import BUILD, EXAMPLE, ROOT, rewrite, run
@@ -213,6 +215,32 @@ def test_quantization_and_fused_activations(tmp_path):
 
     assert titles(model("a.tflite"), model("b.tflite", scale=0.25)) == ["1 × ADD: quantization"]
     assert titles(model("a.tflite"), model("b.tflite", activation=1)) == ["1 × ADD: fused_activation_function"]
+
+
+def test_the_values_in_a_checkpoint_count(corpus, tmp_path):
+    model = corpus("any").parent.parent / "tf/half_plus_two_saved_model"
+    same(model, shutil.copytree(model, tmp_path / "copy", copy_function=shutil.copyfile))
+    # The checkpoint has checksums, so TensorFlow writes the other one.
+    from tests.tf.runtime import tf
+
+    reader = tf.train.load_checkpoint(str(model / "variables/variables"))
+    names = sorted(reader.get_variable_to_shape_map())
+    values = [reader.get_tensor(name) + (name == "a") for name in names]
+    with tf.Graph().as_default(), tf.Session() as session:
+        prefix = str(tmp_path / "copy/variables/variables")
+        session.run(tf.raw_ops.SaveV2(prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=values))
+    assert "largest change 1, from 0.5 to 1.5" in run("diff", model, tmp_path / "copy", status=1).stdout
+
+
+def test_blockwise_scales_count(corpus, tmp_path):
+    model = corpus("qwen_fc_blockwise_int4")
+    data = bytearray(model.read_bytes())
+    stored = schema.Model.GetRootAs(data)
+    graph = stored.Subgraphs(0)
+    scales = next(t for t in map(graph.Tensors, range(graph.TensorsLength())) if t.Type() == schema.TensorType.FLOAT16)
+    stored.Buffers(scales.Buffer()).DataAsNumpy()[0] ^= 1
+    (tmp_path / "b.tflite").write_bytes(data)
+    assert titles(model, tmp_path / "b.tflite") == ["1 × scales: constants"]
 
 
 def test_two_dialects_are_an_error():

@@ -62,7 +62,7 @@ FUSE = "CONV_2D(x, w, k, fused_activation_function=NONE, **attrs)"
         "rule insert_round_at_conv_2d [once]: y := CONV_2D(*_, **_) => ROUND(y)",
         "rule drop_neg_neg: NEG(NEG(x)) => x\nrule square_to_mul: SQUARE(x) => MUL(x, x)",
         "rule abs_to_exp: ABS(x) => EXP(x)\nrule square_to_mul: SQUARE(x) => MUL(x, x)",
-        "rule square_to_custom { match { y = SQUARE(x) } replace { u: like(y) = custom.A(x, n=3) y = ABS(u) } }",
+        "rule square_to_custom { match { y = SQUARE(x) } replace { u: like(x) = custom.A(x, n=3) y = ABS(u) } }",
     ],
 )
 def test_tflite_rules_come_back(tmp_path, rules):
@@ -112,6 +112,29 @@ def test_a_constant_becomes_an_attribute(tmp_path):
 
     rule = "Max(x, Mul(x, k: const)) => LeakyRelu(x, alpha=k)"
     assert round_trip(tmp_path, rule, model("a.onnx", 0.2, 0.01, 0.3), model("b.onnx", 0.7)).endswith(rule)
+
+
+def test_weights_are_folded_across_an_op_between(tmp_path):
+    def model(name, n):
+        ops = [("MatMul", "w"), ("Add", "b"), ("Mul", "k"), "Relu"]
+        return chain(tmp_path / name, ops, w=weights(4, n), b=weights(n, seed=1), k=weights(n, seed=2))
+
+    rule = "Mul(Add(MatMul(x, w: const), k: const), k2: const) => Add(MatMul(x, w * k2), k * k2)"
+    assert round_trip(tmp_path, rule, model("a.onnx", 20), model("b.onnx", 7)).endswith(rule)
+
+
+def test_attributes_that_are_equal_must_stay_so(tmp_path):
+    model = chain(tmp_path / "a.onnx", [("Concat", "x", {"axis": 1})] * 2 + ["Relu"])
+    text = round_trip(tmp_path, "Concat(Concat(a, b, axis=n), c, axis=n) => Concat(a, b, c, axis=n)", model)
+    assert text.count("axis=axis") == 3
+
+
+def test_half_of_a_fold_is_no_rule(corpus, tmp_path):
+    model = corpus("conformer_float")
+    run("-q", model, "-o", tmp_path / "after.tflite")
+    result = run("learn", model, tmp_path / "after.tflite", status=1)
+    assert "# rule drop_add" in result.stdout
+    assert "\nrule drop_add" not in result.stdout
 
 
 def test_changes_that_touch_are_told_apart_without_names(tmp_path):
