@@ -4,7 +4,7 @@
 
 #include "author/search/changes.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 using Role = Term::Role;
@@ -322,4 +322,4 @@ bool change_opset(Sketch& sketch, Chance& chance) {
   return true;
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

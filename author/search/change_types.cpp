@@ -3,7 +3,7 @@
 
 #include "author/search/changes.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 using Role = Term::Role;
@@ -260,4 +260,4 @@ bool unstate_type(Sketch& sketch, Chance& chance) {
   return !stated.empty();
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

@@ -1,6 +1,6 @@
 #include "author/search/changes.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 struct Way {
@@ -81,4 +81,4 @@ Shape some_shape(const Sketch& sketch, Dice& dice) {
   return shape;
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

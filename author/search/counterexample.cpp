@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 // How much there is to read and to think about.
@@ -117,4 +117,4 @@ std::optional<Counterexample> counterexample_from(Workbench& bench, Sketch sketc
       .test = test_text(sketch, fmt::format("a counterexample to {}", *rule), expected ? &*expected : nullptr)};
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

@@ -6,7 +6,7 @@
 #include "engine/compile/pattern_compiler.h"
 #include "engine/eval/operators.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 using Kind = Syntax::Kind;
@@ -63,6 +63,7 @@ class Guess {
     std::ranges::copy(unread, std::back_inserter(sketch_.outputs));
     if (sketch_.calls.empty() || sketch_.outputs.empty()) throw Undefined("it has no op");
     prune(sketch_);
+    sketch_.dialect = library_.dialect();
     return std::move(sketch_);
   }
 
@@ -292,4 +293,4 @@ std::optional<Sketch> sketch_from_pattern(Library& library, const Module& module
   }
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

@@ -8,7 +8,7 @@
 #include "verify/script.h"
 #include "verify/verify.h"
 
-namespace rw::author {
+namespace rw::search {
 
 struct SearchOptions {
   std::map<std::string, std::string> params;
@@ -41,4 +41,4 @@ struct Findings {
 // All searches can share one script, and so one start of Python. Throws Error for a bad file or a missing runtime.
 Findings search(const std::string& file, const std::string& dialect, const SearchOptions& options, Script& script);
 
-}  // namespace rw::author
+}  // namespace rw::search

@@ -5,7 +5,7 @@
 #include "engine/compile/library.h"
 #include "engine/eval/evaluator.h"
 
-namespace rw::author {
+namespace rw::search {
 
 using Number = long double;  // it holds every i64
 
@@ -56,7 +56,8 @@ struct Sketch {
   std::vector<Term> terms;
   std::vector<Call> calls;  // in running order, with those of nested graphs before their owner
   std::vector<Ref> outputs;
-  int opset = 0;  // 0 for that of tests
+  std::string_view dialect;  // of the library
+  int opset = 0;             // 0 for that of tests
 
   Ref add(Term term);
   Ref add_input(Type type);
@@ -88,4 +89,4 @@ Setting setting_of(const Graph& graph, std::string_view name, const AttributeDef
 // Notes the types that the results have in the graph that was built from the sketch.
 void learn_types(Sketch& sketch, const Graph& graph);
 
-}  // namespace rw::author
+}  // namespace rw::search

@@ -7,7 +7,7 @@
 #include "engine/rewrite/inference.h"
 #include "engine/text/notation.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 using Kind = Datum::Kind;
@@ -123,6 +123,7 @@ std::optional<Sketch> read_sketch(const Library& library, Graph& graph, std::str
   std::optional<Sketch> sketch;
   try {
     look_at(library, graph, [&](Evaluator& evaluator) { sketch = Reader(evaluator, rule_text).read(); });
+    sketch->dialect = library.dialect();
   } catch (const Undefined&) {
     return std::nullopt;
   }
@@ -176,4 +177,4 @@ void learn_types(Sketch& sketch, const Graph& graph) {
   }
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

@@ -9,7 +9,7 @@
 #include "dsl/text.h"
 #include "engine/text/notation.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 using Role = Term::Role;
@@ -170,7 +170,7 @@ class Writer {
     for (const Setting& setting : call.settings) {
       if (setting.is_given) arguments.push_back(setting.name + "=" + setting_text(setting));
     }
-    std::string text = fmt::format("{}({})", op_notation(call.op->name()), listed(arguments));
+    std::string text = fmt::format("{}({})", op_notation(sketch_.dialect, call.op->name()), listed(arguments));
     if (call.results.size() == 1 && !call.op->is(Trait::Writes) && !call.op->is(Trait::Reads)) {
       const Ref result = call.results[0];
       const Term& term = sketch_.terms[result];
@@ -210,4 +210,4 @@ std::string test_text(const Sketch& given, std::string_view title, const Sketch*
   return head + (head.size() + rest.size() > kLineWidth ? ":\n  " : ": ") + rest;
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

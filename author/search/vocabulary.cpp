@@ -6,7 +6,7 @@
 
 #include "dsl/text.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 using Kind = Syntax::Kind;
@@ -96,4 +96,4 @@ std::vector<std::string> words_for(const Op& op, std::string_view attribute, con
   return literals;
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

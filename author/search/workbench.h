@@ -9,7 +9,7 @@
 #include "verify/script.h"
 #include "verify/verify.h"
 
-namespace rw::author {
+namespace rw::search {
 
 using RuleNames = std::set<std::string>;
 
@@ -80,4 +80,4 @@ class Workbench {
   std::map<std::pair<size_t, std::string>, Outcome> outcomes_;  // by a hash of the model, and the skipped rule
 };
 
-}  // namespace rw::author
+}  // namespace rw::search

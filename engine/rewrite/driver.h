@@ -24,7 +24,7 @@ class Driver {
   // Whether anything changed. Throws Error if the rules loop.
   bool run(std::span<const Stage> stages);
   const Tally& tally(const Rule& rule) { return tallies_[&rule]; }
-  // The rule that made the node, or else last gave it another operand; null if none did.
+  // The rule that removed the node, or else made it, or else last gave it another operand; null if none did.
   const Rule* author_of(NodeId node) const;
 
   // What a pass works with. Its changes are counted in its name.
@@ -60,6 +60,7 @@ class Driver {
   bool repeat(std::span<const Stage> stages);
   void try_rule(const Rule& rule, Datum subject, NodeId root);
   bool on_match(const Rule& rule, Datum subject, NodeId root);
+  void note_author(const Rule& rule, std::span<const Claim> claims);
   void note_change(const Rule& rule, std::span<const Claim> claims);
   void count(const Rule& rule);
   void revisit_neighbours();
@@ -81,7 +82,7 @@ class Driver {
   std::vector<uint32_t> candidates_;
   absl::flat_hash_map<const Rule*, Tally> tallies_;
   std::vector<History> history_;  // of the new nodes
-  absl::flat_hash_map<NodeId, const Rule*> redirectors_;
+  absl::flat_hash_map<NodeId, const Rule*> authors_;
   absl::flat_hash_set<std::pair<const Rule*, int64_t>> fired_once_;
   absl::flat_hash_map<ValueId, const Rule*> constants_made_once_;
   std::array<const Rule*, 64> recent_{};

@@ -40,7 +40,7 @@ struct Rule {
   bool once = false;
   bool shared = false;
   bool fallback = false;  // it is meant for what earlier rules match but cannot rewrite
-  bool inexact = false;  // it changes results on purpose
+  bool inexact = false;   // it changes results on purpose
   bool from_standard_library = false;
   bool matches_constants = false;  // its root may be a value that no node makes
   Plan plan;

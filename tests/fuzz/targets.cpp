@@ -81,9 +81,7 @@ void editor_target(const Parts& parts) {
   const auto frame = [&](const std::string& body) {
     input += "Content-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
   };
-  const auto send = [&](json message) {
-    frame(message.dump(-1, ' ', false, json::error_handler_t::replace));
-  };
+  const auto send = [&](json message) { frame(message.dump(-1, ' ', false, json::error_handler_t::replace)); };
   const std::string& before = parts[0];
   const json document = {{"uri", "untitled:a"}, {"text", before + (parts.size() > 1 ? parts[1] : "")}};
   const json cursor = {{"line", std::ranges::count(before, '\n')},
@@ -117,7 +115,8 @@ std::function<void(const Parts&)> target_named(const std::string& name) {
   if (name == "rules") return rule_target;
   if (name == "lsp") return editor_target;
   if (name == "json") return model_target(files.at(name), "run cse");
-  return model_target(files.at(name), std::string(name == "checkpoint" ? "run freeze\n" : "") + R"(import "std/optimize")");
+  return model_target(files.at(name),
+                      std::string(name == "checkpoint" ? "run freeze\n" : "") + R"(import "std/optimize")");
 }
 
 }  // namespace

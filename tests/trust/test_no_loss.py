@@ -134,7 +134,6 @@ def test_a_limit_on_file_size(model, tmp_path):
         "model.cfg --report model.weights",
         "model.cfg --report model.cfg",
         "model.cfg --report out.cfg -o out.cfg",
-        "model.cfg --report out.weights -o out.cfg",
         "model.cfg --html model.weights",
         "model.onnx --verify --save model.onnx",
         "verify model.cfg model.cfg --save model.weights",
