@@ -32,7 +32,9 @@ constexpr size_t kRank = 64;
 constexpr size_t kGraphNesting = 100;
 // Lists and objects within each other, of which each nested graph takes four.
 constexpr size_t kJsonNesting = 1000;
-// Steps of one search at one node: a fixed part, and a part for each node and operand of the graph.
+// The lists and strings that expressions make at one node.
+constexpr size_t kScratchBytes = (size_t{1} << 29) / kScale;
+// Steps of one search at one node, and of the expressions there: a fixed part, and a part for each node and operand of the graph.
 constexpr uint64_t kSearchSteps = 20'000'000 / kScale;
 constexpr uint64_t kSearchStepsPerElement = 64;
 // Rewrites in one stage, in the same two parts.

@@ -11,7 +11,13 @@ namespace {
 
 using Kind = Code::Kind;
 
+constexpr uint64_t kStepsPerOp = 24;
+
 }  // namespace
+
+uint64_t search_steps(const Graph& graph) {
+  return limits::kSearchSteps + limits::kSearchStepsPerElement * (graph.node_ids().size() + graph.use_count());
+}
 
 void Evaluator::reset(Slot frame_size) {
   pulse.beat();
@@ -22,6 +28,26 @@ void Evaluator::reset(Slot frame_size) {
   slots.resize(frame_size);
   std::ranges::fill(slots, Datum());
   frame = 0;
+  steps_ = 0;
+}
+
+void Evaluator::spend(uint64_t steps) {
+  steps_ += steps;
+  if (steps_ > limits::kSearchSteps && steps_ > search_steps(graph)) {
+    throw Misuse(fmt::format("the expressions at one node may take at most {} steps", search_steps(graph)));
+  }
+  if (arena.size() > limits::kScratchBytes) {
+    throw Misuse(fmt::format("the lists and strings at one node may take at most {} MiB", limits::kScratchBytes >> 20));
+  }
+}
+
+// A list that holds another twice is small, but whoever reads it goes through both.
+void Evaluator::spend_on_nested(std::span<const Datum> items) {
+  for (const Datum& item : items) {
+    if (!item.is(Datum::Kind::List)) continue;
+    spend(item.size);
+    spend_on_nested(item.list());
+  }
 }
 
 Datum Evaluator::evaluate_assigned(const Code& code, Datum result_count) {
@@ -125,6 +151,7 @@ Datum Evaluator::push_comprehension(const Code& code, size_t clause) {
   const Datum items = as_list(*this, evaluate(loop[1]));
   if (items.is_unknown()) return items;
   for (const Datum& item : items.list()) {
+    spend(1);
     assign(loop[0], item);
     Datum outcome = Datum::of_bool(true);
     for (size_t i = 2; i < loop.size() && outcome.is_true(); ++i) outcome = test(loop[i]);
@@ -139,6 +166,7 @@ Datum Evaluator::push_comprehension(const Code& code, size_t clause) {
 
 Datum Evaluator::pop_list(size_t start) {
   const Datum list = arena.list(std::span(scratch_).subspan(start));
+  spend_on_nested(list.list());
   scratch_.resize(start);
   return list;
 }
@@ -184,6 +212,7 @@ Datum Evaluator::call(const Def& def, std::span<const Datum> arguments) {
   if (call_depth_ == limits::kCallDepth) {
     throw Misuse(fmt::format("calls of `{}` nest more than {} deep", def.name, limits::kCallDepth));
   }
+  spend(1);
   const Scoped depth(call_depth_, call_depth_ + 1);
   const Scoped own_frame(frame, slots.size());
   slots.insert(slots.end(), arguments.begin(), arguments.end());
@@ -221,6 +250,7 @@ Datum Evaluator::evaluate_make(const Code& code, Datum result_count) {
   }
   const Datum operands = pop_list(start);
   if (failure.is_unknown()) return failure;
+  spend(kStepsPerOp);
   return maker->make({op.op, operands.list(), {attributes.data(), attributes.size()}, {}}, result_count, code.span);
 }
 

@@ -70,6 +70,9 @@ class OpMaker {
   virtual std::span<const Datum> boundary_of(Datum body, Member which) const = 0;
 };
 
+// The limit on the work at one node.
+uint64_t search_steps(const Graph& graph);
+
 class Evaluator {
   std::vector<std::byte> first_block_ = std::vector<std::byte>(size_t{1} << 15);  // of the arena
 
@@ -145,6 +148,9 @@ class Evaluator {
   Datum push_items(const Code& code);
   Datum push_comprehension(const Code& code, size_t clause);
   Datum pop_list(size_t start);
+  // Throws Misuse past the limits on work and on memory.
+  void spend(uint64_t steps);
+  void spend_on_nested(std::span<const Datum> items);
   const Op& link(OpId id);
   std::string_view formatted(fmt::string_view format, fmt::format_args args);
 
@@ -153,6 +159,7 @@ class Evaluator {
   std::vector<Datum> scratch_;
   std::deque<Tensor> tensors_;
   std::map<std::string, std::unique_ptr<re2::RE2>, std::less<>> regexes_;
+  uint64_t steps_ = 0;
   int call_depth_ = 0;
   int value_depth_ = 0;
   uint64_t depth_stops_ = 0;  // how often `.value` has met its limit

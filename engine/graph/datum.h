@@ -188,20 +188,22 @@ class Arena {
     for (const auto& item : items) std::construct_at(converted + count++, convert(item));
     return Datum::of(std::span(converted, count));
   }
+  size_t size() const { return size_; }
   void clear() {
-    if (is_used_) memory_.release();
-    is_used_ = false;
+    if (size_ > 0) memory_.release();
+    size_ = 0;
   }
 
  private:
   template <typename Item>
   Item* allocate(size_t count) {
-    is_used_ = true;
-    return static_cast<Item*>(memory_.allocate(std::max<size_t>(count, 1) * sizeof(Item), alignof(Item)));
+    const size_t bytes = std::max<size_t>(count, 1) * sizeof(Item);
+    size_ += bytes;
+    return static_cast<Item*>(memory_.allocate(bytes, alignof(Item)));
   }
 
   std::pmr::monotonic_buffer_resource memory_;
-  bool is_used_ = false;
+  size_t size_ = 0;
 };
 
 }  // namespace rw

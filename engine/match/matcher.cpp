@@ -20,7 +20,7 @@ bool Matcher::search(const Plan& plan, Datum subject, Mode mode, absl::FunctionR
   slot(plan.subject) = subject;
   mode_ = mode;
   group_ = group_count_ = kMainGroup;
-  steps_left_ = limits::kSearchSteps + limits::kSearchStepsPerElement * (graph_.node_ids().size() + graph_.use_count());
+  steps_left_ = search_steps(graph_);
   undecided_.reset();
   trail_.clear();
   return run(plan.steps.data(), accept);
