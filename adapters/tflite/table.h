@@ -27,17 +27,17 @@ class Vector {
 
   struct Iterator {
     const char* position;
+    bool is_spread;
     Item operator*() const {
       if constexpr (std::is_arithmetic_v<Item>) {
         return load<Item>(position);
       } else {
-        const int64_t from_previous = int64_t{load<uint32_t>(position)} - load<uint32_t>(position - kStride);
-        if (std::abs(from_previous) > kWeightsBetween) note_read({follow(position), 1});
+        if (is_spread) note_read({follow(position), 1});
         return Item(follow(position));
       }
     }
     void operator++() { position += kStride; }
-    bool operator==(const Iterator&) const = default;
+    bool operator==(const Iterator& other) const { return position == other.position; }
   };
 
   // Null is an empty vector.
@@ -46,12 +46,18 @@ class Vector {
 
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  Iterator begin() const { return {items_}; }
-  Iterator end() const { return {items_ + size_ * kStride}; }
-  Item operator[](size_t index) const { return *Iterator{items_ + index * kStride}; }
+  Iterator begin() const { return {items_, is_spread()}; }
+  Iterator end() const { return {items_ + size_ * kStride, false}; }
+  Item operator[](size_t index) const { return *Iterator{items_ + index * kStride, is_spread()}; }
   std::string_view bytes() const { return {items_, size_ * kStride}; }
 
  private:
+  // Whether its tables have weights between them.
+  bool is_spread() const {
+    if (std::is_arithmetic_v<Item> || empty()) return false;
+    return std::abs(follow(items_) - follow(items_ + (size_ - 1) * kStride)) > kWeightsBetween * std::ssize(*this);
+  }
+
   const char* items_;
   size_t size_;
 };

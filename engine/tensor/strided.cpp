@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace rw {
 namespace {
@@ -32,7 +33,7 @@ Axes merged_axes(const Shape& shape, const Shape& strides) {
 // Whether neighbours in the result lie apart in the source.
 bool jumps(std::span<const Axis> axes) { return axes.size() > 1 && std::abs(axes.back().from_step) > 1; }
 
-// Copies elements of `Width` bytes, at any alignment.
+// Copies elements of `Width` bytes, at any alignment. It narrows the axes as it goes, and leaves them as they were.
 template <int64_t Width>
 struct Copier {
   static void row(Axis axis, const char* __restrict from, char* __restrict to) {
@@ -54,7 +55,7 @@ struct Copier {
   }
 
   // Halves the longest axis until what is read and what is written both fit the cache.
-  static void tiles(Axes axes, int64_t count, const char* from, char* to) {
+  static void tiles(std::span<Axis> axes, int64_t count, const char* from, char* to) {
     constexpr int64_t kTile = 1024;
     if (count <= kTile || !jumps(axes)) return box(axes, from, to);
     Axis& longest = *std::ranges::max_element(axes, {}, &Axis::count);
@@ -64,18 +65,19 @@ struct Copier {
     longest.count = whole - half;
     tiles(axes, count / whole * longest.count, from + half * longest.from_step * Width,
           to + half * longest.to_step * Width);
+    longest.count = whole;
   }
 
   // A range is the end of one slice of the first axis, some whole slices, and the start of another.
-  static void range(std::span<const Axis> axes, int64_t first, int64_t count, const char* from, char* to) {
+  static void range(std::span<Axis> axes, int64_t first, int64_t count, const char* from, char* to) {
     const int64_t slice = axes[0].to_step;
     while (count > 0) {
       const char* start = from + first / slice * axes[0].from_step * Width;
       int64_t done = count / slice * slice;
       if (first % slice == 0 && done > 0) {
-        Axes whole(axes.begin(), axes.end());
-        whole[0].count = done / slice;
-        tiles(whole, done, start, to);
+        const int64_t all = std::exchange(axes[0].count, done / slice);
+        tiles(axes, done, start, to);
+        axes[0].count = all;
       } else {
         done = std::min(count, slice - first % slice);
         range(axes.subspan(1), first % slice, done, start, to);
@@ -114,7 +116,7 @@ Tensor::Reader strided_reader(const Tensor& source, const Shape& shape, const Sh
       const int64_t made = std::clamp(band_size(axes), count, size - first);
       band.resize(made * width);
       band_first = first;
-      copier_for(width)(axes, first, made, bytes.view.data() + start * width, band.data());
+      copier_for(width)({axes.data(), axes.size()}, first, made, bytes.view.data() + start * width, band.data());
     }
     return std::string_view(band).substr((first - band_first) * width, count * width);
   };
