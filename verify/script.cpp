@@ -67,8 +67,13 @@ pid_t spawn(std::string python, std::string folder, const fs::path& log) {
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
   posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   const std::array<char*, 3> arguments = {python.data(), folder.data(), nullptr};
+  // Memory from this cache of glibc's escapes the filling by which a probe tells garbage from results.
+  std::string no_cache = "GLIBC_TUNABLES=glibc.malloc.tcache_count=0";
+  std::vector<char*> environment;
+  for (char** variable = environ; *variable != nullptr; ++variable) environment.push_back(*variable);
+  environment.insert(environment.end(), {no_cache.data(), nullptr});
   pid_t child = 0;
-  const int error = posix_spawnp(&child, python.c_str(), &actions, nullptr, arguments.data(), environ);
+  const int error = posix_spawnp(&child, python.c_str(), &actions, nullptr, arguments.data(), environment.data());
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw Error(fmt::format("cannot run `{}`: {}", printable(python), std::strerror(error)), kPythonHint);
   return child;

@@ -70,7 +70,7 @@ TRAPS = {
         "tflite",
         "CONV_2D(PAD(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), w: [_, 3, 3, _], b, padding=VALID, **attrs)"
         " => CONV_2D(x, w, b, padding=SAME, **attrs)",
-        "attrs.stride_h == 1 and attrs.stride_w == 1",
+        "max(attrs.stride_h, attrs.stride_w, attrs.dilation_h_factor, attrs.dilation_w_factor) == 1",
         "(x: f32[1, 6, 6, 2], w: const f32[2, 3, 3, 2]):"
         " CONV_2D(PAD(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), w, padding=VALID) => CONV_2D(x, w)",
     ),
@@ -288,11 +288,14 @@ def test_a_slice_of_the_standard_rules():
     assert re.search(r"\n2\d rules compared, 0 counterexamples\n$", report)
 
 
-def test_rounding_is_no_fault(tmp_path):
+def test_rounding_and_garbage_are_no_faults(tmp_path):
     rules = """dialect onnx
     rule after_a_floor: Floor(Div(Mul(x: f32, 3), 3)) => Floor(x)
     rule cancellation: Sub(Add(x: f32, 100), 100) => x
     rule outside_the_domain: Exp(Log(x: f32)) => x
+    dialect tflite
+    rule result_left_unwritten: TRANSPOSE(x, p: const) => x where p == range(x.rank)
+    test "a scalar"(x: f32[]): NEG(TRANSPOSE(x, [])) => NEG(x)
     """
     assert min(compared(search(tmp_path, rules, "--effort", "20", status=0)).values()) == 20
 

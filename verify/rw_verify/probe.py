@@ -1,5 +1,6 @@
 """Judges a pair of tiny models for `rewrite test --search`: on harsher inputs, and excusing what rounding explains."""
 
+import ctypes
 import signal
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,6 +17,7 @@ from .trial import Run, Trial, described
 
 ULPS = 8  # the error that a few operations in another order may have
 NUDGES = 6
+M_PERTURB = -6  # makes glibc fill new memory with a byte
 CPU_SECONDS = 1  # past this, the first model is taken to loop
 TINY = Style((-4e-6, 4e-6), (0, 1))
 WIDE = Style((-1000, 1000), (-8, 8))
@@ -97,6 +99,18 @@ class Probe(Trial):
             return super().run_before(shapes, calls)
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
+
+    def unsteadiness(self, run: Run) -> Verdict | None:
+        """A kernel that leaves a result unwritten gives the same each time, unless new memory is filled anew."""
+        mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)
+        try:
+            for byte in 0x3E, 0xBF:
+                mallopt(M_PERTURB, byte)
+                if found := super().unsteadiness(run):
+                    return found
+        finally:
+            mallopt(M_PERTURB, 0)
+        return None
 
     def inner_values(self, run: Run, count: int) -> Values:
         with self.guard.step(Verdict(Kind.BEFORE_FAILS, ["inner values cannot be read"])):
