@@ -18,6 +18,8 @@ struct Provenance {
   virtual std::vector<std::filesystem::path> companions() const { return {}; }
   // Where a model is a whole folder, that one.
   virtual std::filesystem::path folder() const { return {}; }
+  // What the file holds for a stored value that the graph cannot show, such as the scales of an opaque quantization.
+  virtual std::vector<std::string_view> unseen_bytes(const Graph& /*graph*/, ValueId /*value*/) const { return {}; }
 };
 
 struct Model {

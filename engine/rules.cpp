@@ -64,8 +64,9 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
   prepare(evaluator, forms);
   std::vector<ValueId> released;
   for (const NodeId node : graph.node_ids()) {  // those of an earlier run
-    if (graph[node].role == Node::Role::Keep && !graph[node].erased)
+    if (graph[node].role == Node::Role::Keep && !graph[node].erased) {
       graph.quietly([&] { graph.erase_node(node, released); });
+    }
   }
   for (const std::string& name : options.kept_values) {
     for (const ValueId value : evaluator.names.require(name)) {

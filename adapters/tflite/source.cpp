@@ -64,6 +64,22 @@ std::string op_name_of(Table opcode) {
   return code < std::ssize(kBuiltins) ? std::string(kBuiltins[code].name) : fmt::format("{}{}", kNewerOpPrefix, code);
 }
 
+std::vector<std::string_view> Source::unseen_bytes(const Graph& graph, ValueId id) const {
+  const Value& value = graph[id];
+  if (value.origin == kNoOrigin || graph[value.scope].origin == kNoOrigin) return {};
+  const Vector<Table> tensors = subgraph(graph[value.scope].origin).tables(kSubGraph["tensors"]);
+  std::vector<std::string_view> bytes;
+  const auto add = [&](int64_t tensor) {
+    if (tensor >= 0) bytes.push_back(buffer(tensors[tensor].integer(kTensor["buffer"])));
+  };
+  if (!value.is_constant()) add(value.origin);  // it is compressed, or a variable
+  const Table quantization = tensors[value.origin].table(kTensor["quantization"]);
+  for (const Field& field : quantization ? tensor_fields_of_details(quantization) : std::span<const Field>()) {
+    add(quantization.table(kQuantizationParameters["details"]).integer(field));
+  }
+  return bytes;
+}
+
 std::span<const Field> tensor_fields_of_details(Table quantization) {
   const TableSchema* details = &quantization.schema_of(kQuantizationParameters["details"]);
   const bool refers = quantization.table(kQuantizationParameters["details"]) &&

@@ -32,6 +32,7 @@ struct Signature {
 
 struct Source final : Provenance {
   std::vector<std::pair<std::string, std::string>> details() const override;
+  std::vector<std::string_view> unseen_bytes(const Graph& graph, ValueId value) const override;
 
   // What a Buffer or an operator's custom options hold, wherever it lies. Throws FormatError past the file's end.
   std::string_view data(Table owner, const Field& inside, const Field& offset, const Field& size) const;

@@ -113,8 +113,8 @@ class Aligner {
   }
 
   // Calls `visit` with the members of each key that both sides have. The key 0 is none.
-  void for_each_class(const Group& group, absl::FunctionRef<Key(Side, VertexId)> key_for,
-                      absl::FunctionRef<void(const Both<Vertices>&)> visit) const {
+  static void for_each_class(const Group& group, absl::FunctionRef<Key(Side, VertexId)> key_for,
+                             absl::FunctionRef<void(const Both<Vertices>&)> visit) {
     if (group[kBefore].empty() || group[kAfter].empty()) return;
     absl::flat_hash_map<Key, size_t> places;
     std::vector<Both<Vertices>> classes;

@@ -19,7 +19,7 @@ using State = rewrite::Model::State;
 
 std::shared_ptr<const Outline> outline_of(const rewrite::Model& model, Declarations declarations) {
   State& state = State::of(model);
-  return outline_of(State::Turn(state)->graph, state.contents, declarations);
+  return outline_of(*State::Turn(state), state.contents, declarations);
 }
 
 // With the values of its checkpoint as constants. Null if it has none, or cannot be frozen.
@@ -96,9 +96,9 @@ Difference compare(const rewrite::Model& before, const rewrite::Model& after) {
 std::string page_of_rules(const rewrite::Model& model, const Both<std::string>& names) {
   State& state = State::of(model);
   const auto original = std::make_shared<Model>(read_again(*State::Turn(state)));
-  const Difference difference = difference_of(
-      {outline_of(original->graph, original, Declarations::Ignored), outline_of(model, Declarations::Ignored)},
-      Purpose::Showing, Kinship::Edited);
+  const Difference difference =
+      difference_of({outline_of(*original, original, Declarations::Ignored), outline_of(model, Declarations::Ignored)},
+                    Purpose::Showing, Kinship::Edited);
   return page_of(difference, groups_by_rule(difference, state.node_authors), "rule", names);
 }
 

@@ -117,8 +117,9 @@ class Judge {
     if (is_kept(before_.maker(a.value))) return are_twins(a.value, b.value) ? kSame : kUnfit;
     // Another constant is a change of its reader, also where an identity op stood between them.
     const Constant* held = before_[a.value].constant.get();
-    if (held != nullptr && after_[b.value].is_stored() && held->content != after_[b.value].constant->content)
+    if (held != nullptr && after_[b.value].is_stored() && held->content != after_[b.value].constant->content) {
       return kUnfit;
+    }
     const ValueId known = difference_.counterparts[a.value];
     if (known != ValueId::None && !are_one(known, b.value)) return kUnfit;
     if (purpose_ == Purpose::Rules && !have_same_type(difference_, a.value, b.value)) return kUnfit;

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "author/diff/layout.h"
 #include "author/diff/listing.h"
@@ -40,8 +41,9 @@ class Drawer {
     std::vector<Box> boxes;
     for (const Card& card : cards_) {
       size_t longest = 0;
-      for (const Caption& caption : card.captions)
+      for (const Caption& caption : card.captions) {
         longest = std::max(longest, character_count(shortened(caption.text, kLongestCaption)));
+      }
       boxes.push_back({static_cast<double>(longest) * kCharacterWidth + 2.5 * kPadding,
                        static_cast<double>(card.captions.size()) * kLineHeight + 1.5 * kPadding});
     }
@@ -123,14 +125,15 @@ class Drawer {
     for (const ValueId old : side_ == kAfter ? region_.replaced : std::vector<ValueId>()) {
       const ValueId value = difference_.counterparts[old];
       add(outline_.maker(value), false);
-      for (const Link& link : difference_[kBefore][difference_[kBefore].maker(old)].users)
+      for (const Link& link : difference_[kBefore][difference_[kBefore].maker(old)].users) {
         add(on_this_side(link.to), true);
+      }
       if (outline_[value].is_stored()) constants_.push_back(value);
     }
     std::ranges::sort(cards_, {}, [&](const Card& card) { return outline_[card.id].rank; });
-    for (auto value = constants_.rbegin(); value != constants_.rend(); ++value) {
+    for (const ValueId value : std::views::reverse(constants_)) {
       cards_.insert(cards_.begin(),
-                    {VertexId::None, "come", {{"op", "constant"}, {"detail", constant_text(outline_, *value)}}});
+                    {VertexId::None, "come", {{"op", "constant"}, {"detail", constant_text(outline_, value)}}});
     }
   }
 
@@ -147,8 +150,9 @@ class Drawer {
         if (from < cards_.size() && arrows_.size() < kMostArrows) connect(from, to, !link.is_operand());
       }
       for (size_t from = 0; from < constants_.size(); ++from) {
-        if (std::ranges::count(outline_[cards_[to].id].operands, constants_[from], &Operand::value) > 0)
+        if (std::ranges::count(outline_[cards_[to].id].operands, constants_[from], &Operand::value) > 0) {
           connect(from, to, false);
+        }
       }
     }
   }

@@ -22,12 +22,11 @@ Key key_of_shape(const Type& type) {
   return key;
 }
 
-Key key_of(const Tensor& tensor) {
+Key key_of_bulk(std::string_view bytes) {
   constexpr size_t kPiece = size_t{1} << 22;
-  Key key = key_of(Type::of(tensor));
-  const Bytes bytes = tensor.bytes();
-  for (size_t start = 0; start < bytes.view.size(); start += kPiece) {
-    const std::string_view piece = bytes.view.substr(start, kPiece);
+  Key key = 0;
+  for (size_t start = 0; start < bytes.size(); start += kPiece) {
+    const std::string_view piece = bytes.substr(start, kPiece);
     key = mix(key, key_of(piece));
     release_pages(piece);
   }

@@ -26,6 +26,7 @@ Key key_of_shape(const Type& type);
 inline Key key_of(const Type& type) { return mix(key_of_elements(type), key_of_shape(type)); }
 
 // Reads a piece at a time, and holds on to none.
-Key key_of(const Tensor& tensor);
+Key key_of_bulk(std::string_view bytes);
+inline Key key_of(const Tensor& tensor) { return mix(key_of(Type::of(tensor)), key_of_bulk(tensor.bytes().view)); }
 
 }  // namespace rw::diff

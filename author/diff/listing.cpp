@@ -32,14 +32,16 @@ class Lister {
     for (const Side side : kSides) {
       for (const VertexId id : region_.vertices[side]) {
         const bool is_anchor = difference_.fates[side][id] == Fate::Anchor;
-        if (!is_anchor || side == kBefore)
+        if (!is_anchor || side == kBefore) {
           lines.push_back({is_anchor ? ' ' : side == kBefore ? '-' : '+', line(side, id)});
+        }
       }
     }
     for (const ValueId value : region_.replaced) {
       const std::string replacement = operand(kAfter, difference_.counterparts[value]);
-      if (replacement != variable(kBefore, value))
+      if (replacement != variable(kBefore, value)) {
         lines.push_back({'+', variable(kBefore, value) + " = " + replacement});
+      }
     }
     return lines;
   }
@@ -103,9 +105,7 @@ class Lister {
     for (const ValueId result : vertex.results) {
       results.push_back(variable(side, result) + ": " + notation(*outline.graph, outline[result].type));
     }
-    if (vertex.role == Role::Variable) {
-      return fmt::format("{}  # {}", results.empty() ? operand(side, vertex.operands[0].value) : results[0], vertex.op);
-    }
+    if (vertex.role == Role::Variable) return results[0] + "  # a variable";
 
     std::vector<std::string> arguments;
     for (const Operand& read : vertex.operands) arguments.push_back(operand(side, read.value));
@@ -155,8 +155,9 @@ std::vector<Both<ValueId>> pairs_of_constants(const Difference& difference, cons
       const Operand& b = y.operands[is_crossed ? 1 - i : i];
       if (a.value == ValueId::None || b.content == 0 || !before[a.value].constant) continue;
       const bool is_new = seen[kBefore].insert(before[a.value].is_stored() ? a.value : b.value).second;
-      if ((seen[kAfter].insert(b.value).second || is_new) && a.content != b.content)
+      if ((seen[kAfter].insert(b.value).second || is_new) && a.content != b.content) {
         pairs.push_back({a.value, b.value});
+      }
     }
   }
   Both<std::vector<ValueId>> left;
@@ -172,8 +173,9 @@ std::vector<Both<ValueId>> pairs_of_constants(const Difference& difference, cons
   }
   absl::flat_hash_map<std::pair<std::string_view, Key>, ValueId> gone;
   for (const ValueId value : left[kBefore]) {
-    if (before[value].constant->is_shown_in_full || contents[kAfter].contains(before[value].constant->content))
+    if (before[value].constant->is_shown_in_full || contents[kAfter].contains(before[value].constant->content)) {
       continue;
+    }
     for (const std::string_view name : {before[value].name, std::string_view()}) {
       // Of several with one shape, only the name can tell.
       const auto [place, is_new] = gone.try_emplace({name, key_of_shape(*before[value].type)}, value);
@@ -224,8 +226,9 @@ std::set<std::string> aspects_of(const Difference& difference, const Region& reg
       const auto count = [](const Vertex& vertex) { return std::ranges::count(vertex.operands, 0, &Operand::content); };
       aspects.insert(count(x) == count(y) ? "constants" : "operands");
     }
-    if (aspects.empty() && x.is_interface)
+    if (aspects.empty() && x.is_interface) {
       aspects.insert(x.place != y.place ? "place" : x.role == Role::Input ? "shape" : "value");
+    }
   }
   return aspects;
 }
@@ -254,8 +257,9 @@ Key kind_of(const Difference& difference, const Region& region) {
     for (const VertexId id : region.vertices[side]) {
       // Each change of the interface is worth seeing.
       Key key = outline[id].is_interface ? outline[id].keys.core : outline[id].keys.op;
-      for (const Link& link : outline[id].links)
+      for (const Link& link : outline[id].links) {
         key += inside.contains(link.to) ? mix(outline[link.to].keys.op, link.port) : 0;
+      }
       kind += mix(key, side);
     }
   }
@@ -348,8 +352,9 @@ std::string summary_of(const Difference& difference, std::span<const Group> grou
   if (difference.regions.empty()) return fmt::format("same: {}", counted(ops(kBefore), "op"));
   std::string text = fmt::format("{}, {}; {} → {} ops", counted(difference.regions.size(), "changed region"),
                                  counted(groups.size(), noun), ops(kBefore), ops(kAfter));
-  if (difference.followers > 0)
+  if (difference.followers > 0) {
     text += fmt::format("; the types of {} follow", counted(difference.followers, "other op"));
+  }
   return text;
 }
 

@@ -51,8 +51,13 @@ bool is_literal(const Datum& datum) {
 
 class Builder {
  public:
-  Builder(Outline& outline, Evaluator& evaluator, const IdVector<ValueId, const Type*>& stated_types)
-      : outline_(outline), evaluator_(evaluator), graph_(evaluator.graph), stated_types_(stated_types) {}
+  Builder(Outline& outline, Evaluator& evaluator, const Provenance& provenance,
+          const IdVector<ValueId, const Type*>& stated_types)
+      : outline_(outline),
+        evaluator_(evaluator),
+        graph_(evaluator.graph),
+        provenance_(provenance),
+        stated_types_(stated_types) {}
 
   void run(Declarations declarations) {
     outline_.types_are_hints = evaluator_.conventions.types_are_hints;
@@ -64,7 +69,6 @@ class Builder {
     }
     for (const ValueId value : graph_.value_ids()) add_edge(value);
     for (const ScopeId scope : graph_.scope_ids()) add_scope(scope);
-    add_opaque_parameters();
     walk(graph_, [&](NodeId node) { add_node(node); });
     for (const ScopeId scope : graph_.scope_ids()) {
       for (const std::vector<NodeId>* boundary : {&graph_[scope].inputs, &graph_[scope].outputs}) {
@@ -86,6 +90,7 @@ class Builder {
     Constant constant{graph_.constant(value)};
     const Tensor& tensor = constant.tensor;
     constant.content = mix(key_of(tensor), graph_[value].storage == Value::Storage::Sparse ? 1 : 0);
+    if (tensor.quantization && tensor.quantization->opaque != 0) constant.content += key_of_unseen(value);
     const bool has_numbers = is_number(tensor.dtype) && tensor.dtype != DType::U64 &&
                              (!tensor.quantization || tensor.quantization->opaque == 0);
     if (has_numbers && tensor.size() <= kMostLiteral && (tensor.size() > 0 || tensor.rank() == 1)) {
@@ -103,18 +108,20 @@ class Builder {
       edge.constant = constant_of(id);
       return;
     }
-    edge.maker = add_state(value, "variable");
-    outline_.vertices[edge.maker].results = {id, 1};
-  }
-
-  VertexId add_state(const Value& value, std::string_view kind) {
-    outline_.order.push_back(outline_.vertices.next_id());
+    edge.maker = outline_.order.emplace_back(outline_.vertices.next_id());
     Vertex& vertex = outline_.vertices.emplace_back();
     vertex.role = Role::Variable;
     vertex.scope = vertex_of(value.scope);
-    vertex.op = kind;
+    vertex.op = "variable";
     vertex.name = value.name;
-    return outline_.order.back();
+    vertex.results = {id, 1};
+    vertex.settings.push_back({"contents", "_", key_of_unseen(id), false, false});
+  }
+
+  Key key_of_unseen(ValueId value) const {
+    Key key = 0;
+    for (const std::string_view bytes : provenance_.unseen_bytes(graph_, value)) key = mix(key, key_of_bulk(bytes));
+    return key;
   }
 
   void add_scope(ScopeId id) {
@@ -128,21 +135,6 @@ class Builder {
     vertex.name = scope.name;
     outline_.order.push_back(vertex_of(id));
     if (is_entry) outline_.entries.push_back(vertex_of(id));
-  }
-
-  // The scales of a quantization that only the adapter understands lie in constants that no op reads.
-  void add_opaque_parameters() {
-    const auto is_opaque = [](const Edge& edge) {
-      return edge.type->quantization && edge.type->quantization->opaque != 0;
-    };
-    for (const ValueId id : std::ranges::any_of(outline_.edges, is_opaque) ? graph_.value_ids() : IdRange<ValueId>()) {
-      const Value& value = graph_[id];
-      if (value.erased || !value.is_constant() || value.use_count > 0) continue;
-      outline_.edges[id].constant = constant_of(id);
-      const VertexId vertex = add_state(value, "scales");
-      outline_.vertices[vertex].operands.push_back({id, outline_[id].constant->content});
-      outline_.vertices[vertex_of(value.scope)].links.push_back({vertex, Link::kDeadEnds});
-    }
   }
 
   Key content_of_operand(OpFrame& frame, size_t position, const Constant& constant) {
@@ -277,6 +269,7 @@ class Builder {
   Outline& outline_;
   Evaluator& evaluator_;
   Graph& graph_;
+  const Provenance& provenance_;
   const IdVector<ValueId, const Type*>& stated_types_;
   absl::flat_hash_map<ValueId, std::vector<std::string>> aliases_;
 };
@@ -288,14 +281,16 @@ const Setting* Vertex::setting(std::string_view called) const {
   return found == settings.end() ? nullptr : &*found;
 }
 
-std::shared_ptr<const Outline> outline_of(Graph& graph, std::shared_ptr<const void> owner, Declarations declarations) {
+std::shared_ptr<const Outline> outline_of(Model& model, std::shared_ptr<const void> owner, Declarations declarations) {
+  Graph& graph = model.graph;
   Outline outline{std::move(owner), &graph};
   IdVector<ValueId, const Type*> stated_types;
   for (const ValueId value : declarations == Declarations::Compared ? graph.value_ids() : IdRange<ValueId>()) {
     stated_types.push_back(graph[value].type);
   }
-  look_at(Library(graph.dialect(), standard_library(), {}), graph,
-          [&](Evaluator& evaluator) { Builder(outline, evaluator, stated_types).run(declarations); });
+  look_at(Library(graph.dialect(), standard_library(), {}), graph, [&](Evaluator& evaluator) {
+    Builder(outline, evaluator, *model.provenance, stated_types).run(declarations);
+  });
   relate(outline);
   return std::make_shared<const Outline>(std::move(outline));
 }

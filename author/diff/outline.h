@@ -4,8 +4,8 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "adapters/adapter.h"
 #include "author/diff/key.h"
-#include "engine/graph/graph.h"
 
 namespace rw::diff {
 
@@ -114,7 +114,7 @@ struct Outline {
 // What a file says beside its graph, as signatures do, is stale once rules have run on that graph.
 enum class Declarations : bool { Ignored, Compared };
 
-std::shared_ptr<const Outline> outline_of(Graph& graph, std::shared_ptr<const void> owner, Declarations declarations);
+std::shared_ptr<const Outline> outline_of(Model& model, std::shared_ptr<const void> owner, Declarations declarations);
 
 // Fills in `users`, `depth`, `height`, and the keys that look beyond one vertex.
 void relate(Outline& outline);

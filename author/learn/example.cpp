@@ -16,6 +16,7 @@ using Role = Vertex::Role;
 
 // On each side. It also bounds the recursion here.
 constexpr size_t kLargestRegion = 64;
+constexpr size_t kMostOperands = 128;
 
 // Some vertices in an order that depends on their ops and their wiring alone.
 class Canon {
@@ -29,8 +30,9 @@ class Canon {
         read.push_back(outline[id].operands[i].value);
       }
       if (outline[id].commutes) std::ranges::stable_sort(read, {}, [&](ValueId value) { return precedence(value); });
-      for (const ValueId value : read)
+      for (const ValueId value : read) {
         key = mix(key, keys_.contains(outline.maker(value)) ? precedence(value).second : 0);
+      }
       keys_[id] = key;
     }
     std::set<VertexId> are_read;
@@ -68,8 +70,9 @@ class Canon {
 std::optional<std::string> obstacle_in(const Outline& outline, std::span<const VertexId> vertices) {
   for (const VertexId id : vertices) {
     const Vertex& vertex = outline[id];
+    if (vertex.operands.size() > kMostOperands) return fmt::format("an op has more than {} operands", kMostOperands);
     if (vertex.role == Role::Scope) return "a whole graph comes or goes";
-    if (vertex.role == Role::Variable) return "a rule cannot change a variable, or blockwise scales";
+    if (vertex.role == Role::Variable) return "a rule cannot change a variable";
     if (vertex.is_boundary() && !vertex.is_interface) return "a rule cannot change the inputs or outputs of a body";
     if (vertex.role == Role::Input && !vertex.operands.empty()) return "a rule cannot state the default of an input";
   }
@@ -113,8 +116,9 @@ class ExampleBuilder {
       const VertexId maker = after_.maker(value);
       return maker == VertexId::None || std::ranges::count(example_.region->vertices[kAfter], maker) > 0;
     });
-    if (matched_.size() == 1 && needed.empty() && difference_.fates[kBefore][matched_[0]] == Fate::Anchor)
+    if (matched_.size() == 1 && needed.empty() && difference_.fates[kBefore][matched_[0]] == Fate::Anchor) {
       bare_ = matched_;
+    }
     for (const ValueId value : needed) {
       if (!is_at_hand(value) && !reach_upwards(value) && !reach_sideways(value)) {
         return fmt::format("it reads {}, which lies too far from the ops that change", quote(after_[value].name));
@@ -158,8 +162,9 @@ class ExampleBuilder {
       }
       for (const Link& link : before_[id].links) {
         if (!link.is_operand() || before_[link.to].role != Role::Op || !difference_.is_kept(kBefore, link.to)) continue;
-        if (std::ranges::count(found, link.to, &std::pair<VertexId, size_t>::first) == 0)
+        if (std::ranges::count(found, link.to, &std::pair<VertexId, size_t>::first) == 0) {
           found.emplace_back(link.to, next);
+        }
       }
     }
     return false;
@@ -202,8 +207,9 @@ class ExampleBuilder {
       for (size_t i = 0; i < used_result_count(before_, id); ++i) {
         const ValueId result = before_[id].results[i];
         shape(step.results.emplace_back(slot_of(result)));
-        if (std::ranges::count(example_.region->replaced, result) > 0)
+        if (std::ranges::count(example_.region->replaced, result) > 0) {
           shape(example_.replaced.emplace_back(step.results[i]));
+        }
       }
       example_.steps.push_back(std::move(step));
     }
@@ -215,13 +221,15 @@ class ExampleBuilder {
     for (size_t i = 0; i < example_.steps.size(); ++i) {
       const Vertex& old = before_[example_.steps[i].id];
       if (old.keys.op != vertex.keys.op || example_.steps[i].is_context ||
-          (old.settings.empty() && vertex.settings.empty()))
+          (old.settings.empty() && vertex.settings.empty())) {
         continue;
+      }
       const auto is_common = [&](const diff::Setting& setting) {
         return are_same(old.setting(setting.name), &setting);
       };
-      if (const ptrdiff_t common = std::ranges::count_if(vertex.settings, is_common); common >= best.first)
+      if (const ptrdiff_t common = std::ranges::count_if(vertex.settings, is_common); common >= best.first) {
         best = {common, i};
+      }
     }
     return best.second;
   }

@@ -109,8 +109,9 @@ class Describer {
     const Vertex& maker = outline_[edge.maker];
     for (const diff::Setting& setting :
          maker.role == Vertex::Role::Op ? maker.settings : std::span<const diff::Setting>()) {
-      if (setting.is_literal)
+      if (setting.is_literal) {
         add(is_matched ? Tier::Attribute : Tier::Farther, ".attrs." + printable(setting.name), setting.text);
+      }
     }
     for (size_t i = 0; maker.role == Vertex::Role::Op && i < std::min(maker.operands.size(), kMostOperands); ++i) {
       const ValueId operand = maker.operands[i].value;
@@ -147,8 +148,9 @@ class Chooser {
   Chooser(const std::vector<Features>& wanted, std::vector<Features> unwanted) : unwanted_(std::move(unwanted)) {
     for (const auto& [feature, value] : wanted[0]) {
       if (!std::ranges::all_of(wanted,
-                               [&, &feature = feature](const Features& site) { return site.contains(feature); }))
+                               [&, &feature = feature](const Features& site) { return site.contains(feature); })) {
         continue;
+      }
       for (const Features& site : wanted) values_[feature].insert(site.at(feature));
     }
   }
@@ -187,14 +189,16 @@ class Chooser {
     const std::string& expression = feature.expression;
     if (feature.tier == Tier::Constant || feature.tier == Tier::Reader || feature.tier == Tier::Shapes) {
       const bool holds = values.contains("true");
-      if (values.size() == 1 && (holds || feature.tier != Tier::Constant))
+      if (values.size() == 1 && (holds || feature.tier != Tier::Constant)) {
         add((holds ? "" : "not ") + expression, !holds, is_wanted);
+      }
       return guards;
     }
     std::set<std::string> others;
     for (const size_t i : sites) {
-      if (unwanted_[i].contains(feature) && !is_wanted(unwanted_[i].at(feature)))
+      if (unwanted_[i].contains(feature) && !is_wanted(unwanted_[i].at(feature))) {
         others.insert(unwanted_[i].at(feature));
+      }
     }
     if (values.size() <= longest_list && (values.size() <= others.size() || others.empty() || values.size() == 1)) {
       add(membership(expression, values, true), values.size() > 1, is_wanted);
@@ -224,8 +228,9 @@ void add_guards(const Outline& before, Lesson& lesson, std::span<const Site> unw
   std::vector<Site> wanted;
   for (const Example& example : lesson.examples) {
     Site& site = wanted.emplace_back(example.slots);
-    for (Slot slot = 0; slot < site.size(); ++slot)
+    for (Slot slot = 0; slot < site.size(); ++slot) {
       site[slot] = unwanted[0][slot] == ValueId::None ? ValueId::None : site[slot];
+    }
   }
   Describer describer(before, lesson.first());
   std::array<std::vector<Features>, 2> features;

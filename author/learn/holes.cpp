@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "author/learn/relations.h"
 #include "engine/text/notation.h"
@@ -12,7 +13,7 @@
 namespace rw::learn {
 namespace {
 
-using diff::Constant, diff::Edge, diff::Setting;
+using diff::Constant, diff::Setting;
 
 void append(Fillings& all, Fillings more) { std::ranges::move(more, std::back_inserter(all)); }
 
@@ -44,13 +45,15 @@ class HoleFiller {
       const Made& made = example_.made[i];
       std::vector<Fillings> operands;
       for (size_t k = 0; k < made.operands.size(); ++k) operands.push_back(of_value(made.operands[k], made.id, k));
-      const auto is_matched = [](const Fillings& ways) {
-        return !ways.empty() && ways[0].size() <= mark_of(99).size() && ways[0].starts_with(mark_of(0).substr(0, 2));
+      const auto is_matched = [&](ValueId value) {
+        const VertexId maker = after_.maker(value);
+        return maker != VertexId::None && std::ranges::count(example_.made, maker, &Made::id) == 0;
       };
-      if (after_[made.id].commutes && std::ranges::all_of(operands, is_matched)) std::ranges::sort(operands);
+      if (after_[made.id].commutes && std::ranges::all_of(made.operands, is_matched)) std::ranges::sort(operands);
       for (size_t k = 0; k < operands.size(); ++k) add({Hole::Kind::Operand, i, k}, std::move(operands[k]));
-      for (size_t k = 0; k < made.result_count; ++k)
+      for (size_t k = 0; k < made.result_count; ++k) {
         add({Hole::Kind::Type, i, k}, of_type(made, after_[made.id].results[k]));
+      }
       add_attributes(i);
     }
     for (size_t k = 0; k < example_.replaced.size(); ++k) {
@@ -80,8 +83,9 @@ class HoleFiller {
       const bool stays = step != example_.steps.end() && step->is_context &&
                          difference_.twins[kBefore][step->id] == maker &&
                          before_.result_index(old) == after_.result_index(value);
-      if (stays || (step == example_.steps.end() && difference_.counterparts[old] == value))
+      if (stays || (step == example_.steps.end() && difference_.counterparts[old] == value)) {
         found.push_back(mark_of(slot));
+      }
     }
     return found;
   }
@@ -90,14 +94,14 @@ class HoleFiller {
   Fillings passed_through(const Constant& constant, VertexId reader, size_t position) const {
     Fillings found;
     for (const bool in_its_place : {true, false}) {
-      for (auto step = example_.steps.rbegin(); step != example_.steps.rend(); ++step) {
-        for (size_t i = 0; i < step->operands.size(); ++i) {
+      for (const Step& step : std::views::reverse(example_.steps)) {
+        for (size_t i = 0; i < step.operands.size(); ++i) {
           const Constant* old =
-              step->operands[i] == kNone ? nullptr : before_[example_.slots[step->operands[i]]].constant.get();
+              step.operands[i] == kNone ? nullptr : before_[example_.slots[step.operands[i]]].constant.get();
           const bool is_its_place =
-              reader != VertexId::None && before_[step->id].op == after_[reader].op && i == position;
+              reader != VertexId::None && before_[step.id].op == after_[reader].op && i == position;
           if (old != nullptr && old->content == constant.content && is_its_place == in_its_place) {
-            found.push_back(mark_of(step->operands[i]));
+            found.push_back(mark_of(step.operands[i]));
           }
         }
       }
@@ -120,8 +124,9 @@ class HoleFiller {
       }
     }
     for (const Source& source : of_constants ? sources_ : std::span<const Source>()) {
-      if (source.edge->constant && !source.edge->constant->literal.empty())
+      if (source.edge->constant && !source.edge->constant->literal.empty()) {
         compare(source.edge->constant->literal, source.mark);
+      }
     }
     return found;
   }
@@ -163,8 +168,9 @@ class HoleFiller {
     Fillings calculated = calculations(tensor, sources_);
     // Among small integers, some sum or product is always right.
     const bool is_trivial = constant.literal == "0.0" || constant.literal == "1.0" || uniform == "0" || uniform == "1";
-    if ((is_float(tensor.dtype) && !is_trivial) || (constant.literal.empty() && !uniform))
+    if ((is_float(tensor.dtype) && !is_trivial) || (constant.literal.empty() && !uniform)) {
       append(found, std::exchange(calculated, {}));
+    }
 
     Fillings literals;
     if (uniform && reader == VertexId::None) literals.push_back(*uniform);
@@ -210,8 +216,9 @@ class HoleFiller {
       add({Hole::Kind::Attribute, index, 0, setting.name}, std::move(found));
     }
     for (const Setting& setting : old == nullptr || old->is_boundary() ? std::span<const Setting>() : old->settings) {
-      if (vertex.setting(setting.name) == nullptr)
+      if (vertex.setting(setting.name) == nullptr) {
         add({Hole::Kind::Attribute, index, 0, setting.name}, {std::string(kLeftOut)});
+      }
     }
   }
 
@@ -237,8 +244,9 @@ class HoleFiller {
       const bool has_its_elements = diff::have_same_elements(*source.edge->type, type, false);
       if (source.edge->constant) continue;
       if (vertex.is_declared) {
-        if (has_its_elements && type.quantization)
+        if (has_its_elements && type.quantization) {
           found.push_back(fmt::format("{1}({0}.scale, {0}.zero_point)", source.mark, name_of(type.dtype)));
+        }
       } else if (diff::have_same_shape(*source.edge->type, type, false)) {
         found.insert(has_its_elements ? found.begin() : found.end(),
                      has_its_elements

@@ -54,8 +54,9 @@ std::string statements_for(const diff::Difference& difference, Surgery surgery) 
         const VertexId maker =
             after.maker(value) == VertexId::None ? VertexId::None : difference.twins[kAfter][after.maker(value)];
         if (surgery != Surgery::Expose || maker == VertexId::None ||
-            after.result_index(value) >= before[maker].results.size())
+            after.result_index(value) >= before[maker].results.size()) {
           continue;
+        }
         if (before[before[maker].results[after.result_index(value)]].name != after[id].name) continue;
         text += fmt::format("run expose([{}])\n", quote(after[id].name));
         continue;

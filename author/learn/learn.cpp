@@ -95,8 +95,9 @@ class Learner {
     std::optional<Attempt> next =
         statements.empty() || attempt.is_done() ? std::nullopt : extended(attempt, statements);
     if (!next || next->left.size() >= attempt.left.size() + (is_first_step ? 1 : 0) ||
-        missing(*next) > missing(attempt))
+        missing(*next) > missing(attempt)) {
       return;
+    }
     attempt = std::move(*next);
     attempt.text += "\n" + statements;
     attempt.rule_count += std::ranges::count(statements, '\n');
@@ -106,8 +107,9 @@ class Learner {
   Attempt follow(Plan plan) {
     constexpr int kMostRounds = 4;
     Attempt attempt = start_;
-    for (const Surgery surgery : {Surgery::Rename, Surgery::Shape, Surgery::Expose})
+    for (const Surgery surgery : {Surgery::Rename, Surgery::Shape, Surgery::Expose}) {
       try_pass(attempt, statements_for(attempt.left, surgery), surgery == Surgery::Rename);
+    }
     for (const std::string_view pass : {"freeze", "fold", "cse", "prune"}) {
       if (plan.starts_with_passes) try_pass(attempt, fmt::format("run {}\n", pass));
     }
@@ -115,8 +117,9 @@ class Learner {
     for (int round = 0; round < kMostRounds && !attempt.is_done(); ++round) {
       try_pass(attempt, statements_for(attempt.left, Surgery::Reorder));
       if (!attempt.is_done() && !add_rules(attempt, plan.starts_small && round == 0) &&
-          !(plan.starts_small && round == 0))
+          !(plan.starts_small && round == 0)) {
         break;
+      }
     }
     return attempt;
   }
@@ -158,9 +161,10 @@ class Learner {
           }
           std::vector<VertexId> ops;
           for (const Step& step : first.steps) {
-            if (step.is_context != removes)
+            if (step.is_context != removes) {
               ops.push_back(step.results.empty() ? static_cast<VertexId>(match.node)
                                                  : before.maker(site[step.results[0]]));
+            }
           }
           const auto is_in_larger_change = [&](VertexId id) {
             return regions[id] != nullptr && regions[id]->vertices[kBefore].size() > ops.size();
@@ -197,8 +201,9 @@ class Learner {
   std::optional<Attempt> with_rules(const Attempt& from, const Difference& difference, std::span<const Lesson> lessons,
                                     bool in_stages) const {
     std::string statements;
-    for (const Lesson& lesson : lessons)
+    for (const Lesson& lesson : lessons) {
       statements += (in_stages ? "stage " + lesson.name + "\n" : "") + rule_text(difference, lesson);
+    }
     std::optional<Attempt> next = lessons.empty() ? std::nullopt : extended(from, statements);
     if (!next) return std::nullopt;
     bool starts_stage = !from.rule_names.empty();
@@ -238,8 +243,9 @@ class Learner {
     std::vector<Lesson> usable;
     for (Lesson& lesson : lessons) {
       const std::string stem = lesson.name;
-      for (int suffix = 2; !taken.insert(lesson.name).second; ++suffix)
+      for (int suffix = 2; !taken.insert(lesson.name).second; ++suffix) {
         lesson.name = fmt::format("{}_{}", stem, suffix);
+      }
       const bool is_large = std::ranges::any_of(lessons, [&](const Lesson& other) {
         return other.can_be_stated() && has_pattern_within(difference, other, lesson);
       });
@@ -275,8 +281,9 @@ class Learner {
       attempt = std::move(*best);
       return true;
     }
-    for (const Lesson& lesson : best ? std::span<const Lesson>() : usable)
+    for (const Lesson& lesson : best ? std::span<const Lesson>() : usable) {
       note_gap(attempt, difference, lesson, "its rule fails or loops");
+    }
     if (best) std::tie(attempt.notes, attempt.sketches) = std::tie(best->notes, best->sketches);
     return false;
   }

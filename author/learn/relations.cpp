@@ -56,8 +56,9 @@ std::optional<std::string> from_dimensions(std::span<const int64_t> wanted, cons
       do {
         if (shape[axes[end]] < 1 || __builtin_mul_overflow(product, shape[axes[end]], &product)) product = INT64_MAX;
       } while (++end < axes.size() && product < number);
-      for (size_t i = start; product == number && i < end; ++i)
+      for (size_t i = start; product == number && i < end; ++i) {
         factors.push_back(fmt::format("{}.shape[{}]", source.mark, axes[i]));
+      }
       if (product == number) next = end;
     }
     if (factors.empty() && number > 1 && !in_part) return std::nullopt;
@@ -125,8 +126,9 @@ Fillings rearrangements(const Tensor& wanted, std::span<const Source> sources) {
     if (!source.edge->constant) continue;
     const Tensor& tensor = source.edge->constant->tensor;
     // A list of axes is a rearrangement of any other only by chance.
-    if (tensor.rank() > 1 || !is_integer(tensor.dtype) || tensor.shape != wanted.shape)
+    if (tensor.rank() > 1 || !is_integer(tensor.dtype) || tensor.shape != wanted.shape) {
       add_layouts(found, wanted, source);
+    }
     if (tensor.shape == wanted.shape && tensor.dtype != wanted.dtype) {
       try_out(found, wanted, fmt::format("cast({}, {})", source.mark, name_of(wanted.dtype)),
               [&] { return cast(tensor, wanted.dtype); });
@@ -134,8 +136,9 @@ Fillings rearrangements(const Tensor& wanted, std::span<const Source> sources) {
     for (const Source& indices : tensor.rank() == 1 && tensor.size() > 1 ? sources : std::span<const Source>()) {
       const diff::Constant* order = indices.edge->constant.get();
       if (&indices == &source || order == nullptr || order->tensor.shape != tensor.shape) continue;
-      if (!std::ranges::is_permutation(integers_of(*order), axes_in_order(std::min<size_t>(tensor.size(), 64))))
+      if (!std::ranges::is_permutation(integers_of(*order), axes_in_order(std::min<size_t>(tensor.size(), 64)))) {
         continue;
+      }
       try_out(found, wanted, fmt::format("{}[{}]", source.mark, indices.mark),
               [&] { return take(tensor, order->tensor, 0); });
     }
@@ -155,7 +158,8 @@ Fillings calculations(const Tensor& wanted, std::span<const Source> all) {
   if (!is_plain(wanted) || wanted.dtype == DType::U64 || wanted.dtype == DType::Bool) return found;
   for (const Source& source : sources) {
     const Tensor& tensor = source.edge->constant->tensor;
-    const auto number = [&](double value) { return tensor_of<double>(wanted.dtype, {}, {value}); };
+    const Shape scalar;
+    const auto number = [&](double value) { return tensor_of<double>(wanted.dtype, scalar, {value}); };
     if (tensor.shape == wanted.shape && first_element(tensor) == -first_element(wanted)) {
       try_out(found, wanted, "-" + source.mark, [&] { return calculate(Operator::Multiply, number(-1), tensor); });
     }
@@ -176,8 +180,9 @@ Fillings extents(std::span<const int64_t> wanted, std::span<const Source> source
       found.push_back(source.mark + ".shape");
     }
   }
-  for (const std::string& one : wanted.size() == 1 ? extent(wanted[0], sources) : Fillings())
+  for (const std::string& one : wanted.size() == 1 ? extent(wanted[0], sources) : Fillings()) {
     found.push_back("[" + one + "]");
+  }
   for (const bool is_partial : {false, in_part}) {
     for (const Source& source : sources) {
       const auto text = from_dimensions(wanted, source, axes_in_order(source.edge->type->shape.size()), is_partial);

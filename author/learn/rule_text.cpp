@@ -49,11 +49,13 @@ class RuleWriter {
   std::string text() {
     const std::string head = fmt::format("rule {}{}", lesson_.name, options());
     std::string where;
-    for (const std::string& condition : conditions_)
+    for (const std::string& condition : conditions_) {
       where += (form_ == Form::Short ? "\n  where " : "  where ") + condition + (form_ == Form::Short ? "" : "\n");
+    }
     if (form_ == Form::Query) return with_variables(block("match", pattern_));
-    if (form_ == Form::Long)
+    if (form_ == Form::Long) {
       return with_variables(head + " {\n" + block("match", pattern_) + where + block("replace", replacement_) + "}\n");
+    }
     const auto layout = [&](std::string_view first_break, std::string_view second_break, const std::string& clauses) {
       return with_variables(
           fmt::format("{}:{}{}{}=> {}{}\n", head, first_break, pattern_[0], second_break, replacement_[0], clauses));
@@ -109,7 +111,7 @@ class RuleWriter {
   }
 
   std::string stem_of(const std::string& mark) const {
-    const std::string inner = mark.substr(1, mark.size() - 2);
+    std::string inner = mark.substr(1, mark.size() - 2);
     if (inner[0] == 'm') return "u";
     if (inner[0] == 'a') return inner.ends_with(".**") ? "attrs" : identifier_for(inner.substr(inner.find('.') + 1));
     const Slot slot = std::stoul(inner.substr(1));
@@ -182,8 +184,9 @@ class RuleWriter {
         const std::string mark = mark_of_attribute(other, name);
         const bool is_named = attributes_.contains(other) && attributes_.at(other).contains(name);
         const bool passes = is_named ? is_used(mark) : has_others(other);
-        if (other != index && passes && column_of(other, name, true) == column)
+        if (other != index && passes && column_of(other, name, true) == column) {
           pattern = attributes_[other][name] = mark;
+        }
       }
     }
   }
@@ -226,8 +229,9 @@ class RuleWriter {
     if (slot == kNone) return "none";
     std::string mark = mark_of(slot);
     if (!appeared_.insert(slot).second) return mark;
-    if (const auto inner = nested_.find(slot); inner != nested_.end())
+    if (const auto inner = nested_.find(slot); inner != nested_.end()) {
       return is_named(slot) ? mark + " := " + inner->second : inner->second;
+    }
     const bool is_constant =
         always([&](const Example& example) { return before_[example.slots[slot]].constant != nullptr; });
     if (const auto literal = is_constant && !is_used(mark) ? literal_for(slot, reader) : std::nullopt) {
@@ -325,8 +329,9 @@ class RuleWriter {
     }
     for (size_t i = 0; i < first_.replaced.size(); ++i) {
       const std::string value = absl::StrReplaceAll(filling({Kind::Replacement, kNone, i}), spellings_);
-      if (!assigned.contains(first_.replaced[i]))
+      if (!assigned.contains(first_.replaced[i])) {
         replacement_.push_back(form_ == Form::Short ? value : mark_of(first_.replaced[i]) + " = " + value);
+      }
     }
     const std::vector<Slot>& root = first_.steps.back().results;
     if (form_ == Form::Short && replacement_.empty()) replacement_.emplace_back("none");
@@ -343,8 +348,9 @@ class RuleWriter {
     }
     for (const Made& made : first_.made) come.insert(after_[made.id].op);
     Texts options;
-    if (!come.empty() && std::ranges::includes(come, gone) && (come.size() > gone.size() || !excludes_its_result_))
+    if (!come.empty() && std::ranges::includes(come, gone) && (come.size() > gone.size() || !excludes_its_result_)) {
       options.emplace_back("once");
+    }
     if (shares) options.emplace_back("shared");
     return options.empty() ? "" : " [" + listed(options) + "]";
   }

@@ -10,7 +10,10 @@ from onnx import helper, numpy_helper
 def save(path, nodes, inputs=("x",), outputs=("y",), shape=(2, 4), opset=17, **constants):
     """Each node is `(op, operands, results)`, with its attributes if it has any. Names are split at blanks."""
     graph = helper.make_graph(
-        [helper.make_node(op, reads.split(), makes.split(), **(rest[0] if rest else {})) for op, reads, makes, *rest in nodes],
+        [
+            helper.make_node(op, reads.split(), makes.split(), **(rest[0] if rest else {}))
+            for op, reads, makes, *rest in nodes
+        ],
         "main",
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name in inputs],
         [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in outputs],

@@ -23,7 +23,8 @@ def same(before, after):
 
 
 def titles(before, after):
-    return re.findall(r"^\d+ × .*", run("diff", before, after, status=1).stdout, re.MULTILINE)
+    text = run("diff", before, after, status=1).stdout
+    return [" ".join(title) for title in re.findall(r"^(\d+) \N{MULTIPLICATION SIGN} (.*)", text, re.MULTILINE)]
 
 
 def changed_lines(before, after):
@@ -60,7 +61,7 @@ def test_names_and_order_are_no_difference_and_one_op_is_one_region(a, b, seed):
     same(a, disguised(save(b, turned), b, seed))
     place = random.Random(seed).choice([i for i, node in enumerate(nodes) if node[0] == "Relu"])
     nodes[place] = ("Tanh", *nodes[place][1:])
-    assert titles(a, disguised(save(b, nodes), b, seed)) == ["1 × Relu → Tanh"]
+    assert titles(a, disguised(save(b, nodes), b, seed)) == ["1 Relu → Tanh"]
 
 
 def test_symmetric_branches_are_paired_consistently(a, b):
@@ -88,7 +89,7 @@ def test_each_changed_constant_is_reported_though_the_ops_touch(a, b):
     ops = [("MatMul", f"w{i}") for i in range(12)]
     chain(a, ops, **{f"w{i}": np.full((4, 4), i, "float32") for i in range(12)})
     chain(b, ops, **{f"w{i}": np.full((4, 4), i + 100 * (i + 1), "float32") for i in range(12)})
-    assert titles(a, disguised(b, b)) == ["12 × MatMul: constants"]
+    assert titles(a, disguised(b, b)) == ["12 MatMul: constants"]
     found = re.findall(r'"w(\d+)": largest change (\d+)', run("diff", a, b, status=1).stdout)
     assert found == [(str(i), str(100 * (i + 1))) for i in range(12)]
 
@@ -98,13 +99,13 @@ def test_changes_at_both_ends_leave_the_middle(a, b, width):
     middle = ["Relu"] * 300
     chain(a, ["Neg"] * width + middle + ["Abs"] * width)
     chain(b, ["Exp"] * width + middle + ["Tanh"] * width)
-    assert titles(a, disguised(b, b)) == [f"{width} × Neg → Exp", f"{width} × Abs → Tanh"]
+    assert titles(a, disguised(b, b)) == [f"{width} Neg → Exp", f"{width} Abs → Tanh"]
 
 
 def test_repeated_blocks_make_one_group(a, b):
     chain(a, ["Relu", "Neg", "Neg", "Tanh"] * 40)
-    assert titles(a, chain(b, ["Relu", "Tanh"] * 40)) == ["40 × 2 Neg removed"]
-    assert titles(b, a) == ["40 × 2 Neg inserted after Relu"]
+    assert titles(a, chain(b, ["Relu", "Tanh"] * 40)) == ["40 2 Neg removed"]
+    assert titles(b, a) == ["40 2 Neg inserted after Relu"]
 
 
 def test_the_order_of_operands_counts_unless_the_op_commutes(a, b):
@@ -118,7 +119,7 @@ def test_the_order_of_operands_counts_unless_the_op_commutes(a, b):
 
 def test_shared_work_differs_from_repeated_work(a, b):
     save(a, [("Relu", "x", "p"), ("Relu", "x", "q"), ("Sub", "p q", "y")])
-    assert titles(a, save(b, [("Relu", "x", "p"), ("Sub", "p p", "y")])) == ["1 × Relu removed"]
+    assert titles(a, save(b, [("Relu", "x", "p"), ("Sub", "p p", "y")])) == ["1 Relu removed"]
 
 
 def test_the_shapes_that_follow_an_attribute_are_only_counted(a, b):
@@ -126,7 +127,7 @@ def test_the_shapes_that_follow_an_attribute_are_only_counted(a, b):
         pool = ("MaxPool", "", {"kernel_shape": [2], "strides": [stride]})
         return chain(path, [pool, *["Relu"] * 20], shape=(1, 2, 8))
 
-    assert titles(model(a, 1), model(b, 2))[0] == "1 × MaxPool: shape, strides"
+    assert titles(model(a, 1), model(b, 2))[0] == "1 MaxPool: shape, strides"
     assert "the types of 20 other ops follow" in run("diff", a, b, status=1).stdout
 
 
@@ -150,11 +151,11 @@ def test_the_interface_counts(a, b):
         return save(path, nodes, **{"inputs": [x, "k"], "outputs": [y, "z"][::order]} | more)
 
     model(a)
-    assert titles(a, model(b, x="image")) == ["1 × Input: name"]
-    assert titles(a, model(b, y="scores")) == ["1 × Output: name"]
-    assert titles(a, model(b, order=-1)) == ["1 × Output: place"] * 2
-    assert titles(a, model(b, outputs=["y", "z", "t"])) == ["1 × Output added"]
-    assert titles(model(a, shape=("n", 4)), model(b, shape=("batch", 4))) == ["1 × Input: shape"] * 2
+    assert titles(a, model(b, x="image")) == ["1 Input: name"]
+    assert titles(a, model(b, y="scores")) == ["1 Output: name"]
+    assert titles(a, model(b, order=-1)) == ["1 Output: place"] * 2
+    assert titles(a, model(b, outputs=["y", "z", "t"])) == ["1 Output added"]
+    assert titles(model(a, shape=("n", 4)), model(b, shape=("batch", 4))) == ["1 Input: shape"] * 2
 
 
 def test_a_change_in_a_branch_stays_there(tmp_path):
@@ -165,14 +166,14 @@ def test_a_change_in_a_branch_stays_there(tmp_path):
             y = Neg(t) }}"""
         return build(tmp_path, text, name=name)
 
-    assert titles(model("a.onnx", "Relu", "Tanh"), model("b.onnx", "Relu", "Exp")) == ["1 × Tanh → Exp"]
+    assert titles(model("a.onnx", "Relu", "Tanh"), model("b.onnx", "Relu", "Exp")) == ["1 Tanh → Exp"]
     assert titles(model("a.onnx", "Relu", "Tanh"), model("b.onnx", "Tanh", "Relu"))
 
 
 def test_a_change_in_a_function_stays_there(corpus, tmp_path):
     model = corpus("llama_functions", "onnx")
     changed = rewrite(tmp_path, model, "rule r: Neg(x) => Abs(x)")
-    assert titles(model, changed.path) == [f"{changed.counts['r']} × Neg → Abs"]
+    assert titles(model, changed.path) == [f"{changed.counts['r']} Neg → Abs"]
 
 
 def loop(path, step="Square", waits="", order=1, prefix="n"):
@@ -199,7 +200,7 @@ def loop(path, step="Square", waits="", order=1, prefix="n"):
 def test_cycles_and_control_edges(tmp_path):
     before = loop(tmp_path / "a.pbtxt")
     same(before, loop(tmp_path / "b.pbtxt", order=-1, prefix="other/"))
-    assert titles(before, loop(tmp_path / "b.pbtxt", step="Exp", order=-1, prefix="m")) == ["1 × Square → Exp"]
+    assert titles(before, loop(tmp_path / "b.pbtxt", step="Exp", order=-1, prefix="m")) == ["1 Square → Exp"]
     gone, come = changed_lines(before, loop(tmp_path / "b.pbtxt", waits="^@test"))
     assert come == "+" + gone[1:] + '  # waits for "ntest"'
 
@@ -213,8 +214,8 @@ def test_quantization_and_fused_activations(tmp_path):
             value = builder.op("ADD", [value, value], fused, dtype="int8", scale=scale if i == 1 else 0.5)
         return builder.output(value).save(tmp_path, name)
 
-    assert titles(model("a.tflite"), model("b.tflite", scale=0.25)) == ["1 × ADD: quantization"]
-    assert titles(model("a.tflite"), model("b.tflite", activation=1)) == ["1 × ADD: fused_activation_function"]
+    assert titles(model("a.tflite"), model("b.tflite", scale=0.25)) == ["1 ADD: quantization"]
+    assert titles(model("a.tflite"), model("b.tflite", activation=1)) == ["1 ADD: fused_activation_function"]
 
 
 def test_the_values_in_a_checkpoint_count(corpus, tmp_path):
@@ -225,10 +226,12 @@ def test_the_values_in_a_checkpoint_count(corpus, tmp_path):
 
     reader = tf.train.load_checkpoint(str(model / "variables/variables"))
     names = sorted(reader.get_variable_to_shape_map())
-    values = [reader.get_tensor(name) + (name == "a") for name in names]
+    values = [np.float32(1.5) if name.startswith("a/") else reader.get_tensor(name) for name in names]
     with tf.Graph().as_default(), tf.Session() as session:
         prefix = str(tmp_path / "copy/variables/variables")
-        session.run(tf.raw_ops.SaveV2(prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=values))
+        session.run(
+            tf.raw_ops.SaveV2(prefix=prefix, tensor_names=names, shape_and_slices=[""] * len(names), tensors=values)
+        )
     assert "largest change 1, from 0.5 to 1.5" in run("diff", model, tmp_path / "copy", status=1).stdout
 
 
@@ -240,7 +243,7 @@ def test_blockwise_scales_count(corpus, tmp_path):
     scales = next(t for t in map(graph.Tensors, range(graph.TensorsLength())) if t.Type() == schema.TensorType.FLOAT16)
     stored.Buffers(scales.Buffer()).DataAsNumpy()[0] ^= 1
     (tmp_path / "b.tflite").write_bytes(data)
-    assert titles(model, tmp_path / "b.tflite") == ["1 × scales: constants"]
+    assert titles(model, tmp_path / "b.tflite") == ["1 FULLY_CONNECTED: constants"]
 
 
 def test_two_dialects_are_an_error():
@@ -251,14 +254,14 @@ def test_two_dialects_are_an_error():
 
 def test_a_deep_model_and_a_wide_one(a, b):
     chain(a, ["Relu", "Neg", "Abs", "Tanh"] * 10_000)
-    assert titles(a, chain(b, ["Relu", "Exp", "Abs", "Tanh"] * 10_000)) == ["10000 × Neg → Exp"]
+    assert titles(a, chain(b, ["Relu", "Exp", "Abs", "Tanh"] * 10_000)) == ["10000 Neg → Exp"]
 
     def wide(path, op):
         branches = [[("Relu", "x", f"r{i}"), (op if i % 2 else "Abs", f"r{i}", f"s{i}")] for i in range(10_000)]
         total = ("Sum", " ".join(f"s{i}" for i in range(10_000)), "y")
         return save(path, [*(node for branch in branches for node in branch), total])
 
-    assert titles(wide(a, "Neg"), wide(b, "Exp")) == ["5000 × Neg → Exp"]
+    assert titles(wide(a, "Neg"), wide(b, "Exp")) == ["5000 Neg → Exp"]
 
 
 def test_weights_are_not_held_in_memory(a, b):

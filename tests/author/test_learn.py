@@ -107,7 +107,11 @@ def test_new_constants_follow_the_old_ones_to_other_sizes(tmp_path, rules, part)
 def test_a_constant_becomes_an_attribute(tmp_path):
     def model(name, *slopes):
         names = ["x", *(f"v{i}" for i in range(len(slopes) - 1)), "y"]
-        nodes = [n for i, x in enumerate(names[:-1]) for n in [("Mul", f"{x} k{i}", f"t{i}"), ("Max", f"t{i} {x}", names[i + 1])]]
+        nodes = [
+            n
+            for i, x in enumerate(names[:-1])
+            for n in [("Mul", f"{x} k{i}", f"t{i}"), ("Max", f"t{i} {x}", names[i + 1])]
+        ]
         return save(tmp_path / name, nodes, **{f"k{i}": np.float32(slope) for i, slope in enumerate(slopes)})
 
     rule = "Max(x, Mul(x, k: const)) => LeakyRelu(x, alpha=k)"
