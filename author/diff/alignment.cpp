@@ -52,7 +52,10 @@ class Aligner {
     grow();
     // The second round reaches the bodies whose owners the first has paired.
     for (int round = 0; round < 2; ++round) {
-      for (const Level level : {&Keys::core, &Keys::below, &Keys::above}) seed(level);
+      seed(&Keys::core);
+      seed_by_shared_weights();
+      seed(&Keys::below);
+      seed(&Keys::above);
       settle();
     }
     pair_islands();
@@ -158,6 +161,14 @@ class Aligner {
   void seed(Level level) {
     Group group = all_free();
     pair_unique(group, level, level == &Keys::whole || level == &Keys::core);
+    grow();
+  }
+
+  // Ops that share their weights may still be one of a kind by their attributes.
+  void seed_by_shared_weights() {
+    Group group = all_free();
+    pair_unique(group,
+                [&](Side side, VertexId id) { return at(side, id).keys.core == 0 ? 0 : at(side, id).keys.label; });
     grow();
   }
 

@@ -121,7 +121,7 @@ class ExampleBuilder {
     }
     for (const ValueId value : needed) {
       if (!is_at_hand(value) && !reach_upwards(value) && !reach_sideways(value)) {
-        return fmt::format("it reads {}, which lies too far from the ops that change", quote(after_[value].name));
+        return "it reads a value that lies too far from the ops that change";
       }
     }
     if (matched_.empty()) return "no op is there for a pattern to match";

@@ -133,6 +133,10 @@ def test_attributes_that_are_equal_must_stay_so(tmp_path):
     assert text.count("axis=axis") == 3
 
 
+def test_branches_that_share_their_weights_are_not_mixed_up(corpus, tmp_path):
+    assert ".name" not in round_trip(tmp_path, 'import "std/optimize"', corpus("basic_pitch"))
+
+
 def test_half_of_a_fold_is_no_rule(corpus, tmp_path):
     model = corpus("conformer_float")
     run("-q", model, "-o", tmp_path / "after.tflite")
