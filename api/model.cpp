@@ -93,6 +93,7 @@ Saved Model::save(const fs::path& path, const SaveOptions& options) const {
   state_->require_intact();
   files.commit();
   saved.bytes = files.size();
+  saved.companions = files.companions();
   return saved;
 }
 

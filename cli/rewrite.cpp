@@ -161,15 +161,16 @@ ExitStatus apply_rules(const RewriteOptions& options) {
   if (!options.page.empty()) page_file.emplace(options.page);
   const rewrite::Saved saved = model.save(output, {.dry_run = options.dry_run, .on_progress = progress.callback()});
   seconds.save = stopwatch.lap();
+  if (!options.dry_run && !saved.companions.empty()) {
+    // Only now is it known which files the weights went to.
+    refuse_to_overwrite_model("--report", options.report, saved.companions);
+    refuse_to_overwrite_model("--html", options.page, saved.companions);
+  }
   if (report_file) {
     report_file->write(report_json(report, seconds));
     report_file->commit();
   }
   if (page_file) {
-    // Only now is it known which files the weights went to.
-    if (!options.dry_run && is_regular_file(saved.path) && fs::exists(options.page)) {
-      refuse_to_overwrite_model("--html", options.page, Model::load(saved.path));
-    }
     page_file->write(diff::page_of_rules(model, {options.model, options.dry_run ? "(dry run)" : output.string()}));
     page_file->commit();
   }

@@ -98,7 +98,7 @@ ExitStatus search(const TestOptions& options) {
   Totals totals;
   for (const std::string& file : files) {
     for (const std::string& dialect : dialects_of({RuleSource::Kind::File, file}, standard_library())) {
-      const search::Findings findings = author::search(file, dialect, searching, script);
+      const search::Findings findings = search::search(file, dialect, searching, script);
       print_findings(findings, fmt::format("{} for {}", printable(file), dialect));
       add_up(findings, totals);
     }

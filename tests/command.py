@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -11,6 +12,11 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("REWRITE_BUILD", ROOT / "build"))
 CORPUS = Path(os.environ.get("REWRITE_CORPUS", ROOT.parent / "shared/corpus"))
 EXAMPLE = ROOT / "examples/model.tflite"
+
+
+def llvm(tool):
+    """Debian puts the version in the name, and conda-forge does not."""
+    return shutil.which(f"{tool}-22") or tool
 
 
 def call(*command, **options):

@@ -1,14 +1,13 @@
 """The formatters, the linters and the type checker, on all code."""
 
 import os
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.command import BUILD, ROOT
+from tests.command import BUILD, ROOT, llvm
 
 FOLDERS = [
     "adapters",
@@ -29,11 +28,6 @@ FOLDERS = [
 
 def files(pattern):
     return sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob(pattern))
-
-
-def llvm(tool):
-    """Debian puts the version in the name, and conda-forge does not."""
-    return shutil.which(f"{tool}-22") or tool
 
 
 def complaints(*command):

@@ -17,6 +17,7 @@ struct Saved {
   std::filesystem::path path;
   uint64_t bytes = 0;              // of all its files
   std::vector<std::string> notes;  // what a rewrite made false, and was therefore dropped
+  std::vector<std::filesystem::path> companions;
 };
 
 struct Info {

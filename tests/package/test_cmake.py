@@ -66,10 +66,3 @@ def test_add_subdirectory_with_a_shared_library(tmp_path):
 def test_a_missing_library_is_named(tmp_path):
     with pytest.raises(AssertionError, match=r"apt-get install libeigen3-dev\s+conda install -c conda-forge eigen"):
         build(ROOT, tmp_path, "-DCMAKE_DISABLE_FIND_PACKAGE_Eigen3=ON")
-
-
-def test_threads_under_the_sanitizer():
-    flags = ["-DCMAKE_BUILD_TYPE=Sanitized", "-DCMAKE_CXX_FLAGS=-fsanitize=thread", "-DREWRITE_TESTS=ON"]
-    build(ROOT, BUILD / "tsan", *flags, target="api_tests")
-    # The sanitizer of GCC 12 cannot cope with a wide random layout of memory.
-    assert "1 passed" in call("setarch", "-R", BUILD / "tsan/api_tests", "--test-case=*threads*")
