@@ -142,6 +142,7 @@ std::unique_ptr<SyntaxTree> parse(Source source, Grammar grammar) {
 
   auto tree = std::make_unique<SyntaxTree>();
   tree->source = std::move(source);
+  tree->source.count_lines();
   grammar::TreeBuilder builder(*tree);
   tao::pegtl::memory_input<tao::pegtl::tracking_mode::lazy> in(tree->source.text, "");
   switch (grammar) {

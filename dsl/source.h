@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "rewrite/error.h"
 
@@ -14,6 +15,10 @@ using rewrite::Location;
 struct Source {
   std::string name;  // as messages show it
   std::string text;
+  std::vector<int> breaks_by_block;  // the line breaks up to the end of each; without them, they are counted anew
+
+  // Once the text is final.
+  void count_lines();
 };
 
 // A range of bytes in a source, which must outlive it.
