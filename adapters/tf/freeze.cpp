@@ -101,6 +101,7 @@ class Freezer {
 
   // The restoring ops tell under which key a variable is saved.
   void find_keys(std::span<const NodeId> variables) {
+    std::map<ValueId, std::vector<std::string>> lists;
     Handles handles(driver_.evaluator());
     for (const NodeId node : variables) {
       for (const NodeId writer : handles.reach_of(graph_[node].results.first).writers) {
@@ -114,8 +115,8 @@ class Freezer {
         if (!made_by("RestoreV2")) continue;
         const NodeId restore = graph_[value].producer;
         const ValueId list = driver_.evaluator().stored_constant(graph_.operand(restore, 1));
-        const std::vector<std::string> keys =
-            list == ValueId::None ? std::vector<std::string>() : strings_in(graph_.constant(list));
+        std::vector<std::string>& keys = lists[list];
+        if (keys.empty() && list != ValueId::None) keys = strings_in(graph_.constant(list));
         const size_t place = index_of(value) - index_of(graph_[restore].results.first);
         if (place < keys.size()) keys_[node].push_back(keys[place]);
       }
@@ -212,9 +213,8 @@ class Freezer {
   void keep_inference() {
     const std::vector<ValueId> exposed = choose_outputs();
     keep_initializers();
-    std::vector<ValueId> released;
-    for (NodeId node = graph_[kMain].last; node != NodeId::None;) {
-      const NodeId previous = graph_[node].previous;
+    std::vector<NodeId> unneeded;
+    for (NodeId node = graph_[kMain].last; node != NodeId::None; node = graph_[node].previous) {
       const bool is_input = graph_[node].role == Role::Input;
       const bool holds_an_asset = graph_[node].role == Role::Keep && loading_.reads(graph_.boundary_value(node));
       const bool stays = needed_.contains(node) || loading_.contains(node) || holds_an_asset ||
@@ -222,9 +222,10 @@ class Freezer {
                          (graph_[node].role == Role::Keep && needed_.reads(graph_.boundary_value(node)) &&
                           graph_[graph_.boundary_value(node)].producer != NodeId::None &&
                           graph_.op_name(graph_[graph_.boundary_value(node)].producer).starts_with(kFedPrefix));
-      if (!stays) graph_.erase_node(node, released);
-      node = previous;
+      if (!stays) unneeded.push_back(node);
     }
+    std::vector<ValueId> released;
+    erase_nodes(graph_, unneeded, released);
     for (const ValueId value : exposed) graph_.add_boundary(Role::Output, kMain, value);
     if (graph_[kMain].outputs.empty()) {
       throw Error("the graph has no output that inference could give", "name one first, as in -e 'run expose(\"y\")'");

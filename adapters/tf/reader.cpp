@@ -1,6 +1,7 @@
 // Bytes to graph. A Const becomes a constant, a Placeholder an input, and what nothing reads an output.
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
 #include <charconv>
@@ -72,12 +73,11 @@ class BodyReader {
       graph_.aliases.emplace(key, value_named(tensor));
       if (node_named(TensorName(tensor).node).op != "Placeholder") hold(tensor, Role::Keep);
     }
+    absl::flat_hash_set<ValueId> outputs;
     for (const auto& [key, tensor] : references.outputs) {
       const ValueId value = value_named(tensor);
       graph_.aliases.emplace(key, value);
-      if (std::ranges::none_of(graph_[scope_].outputs, [&](NodeId n) { return graph_.boundary_value(n) == value; })) {
-        hold(tensor, Role::Output);
-      }
+      if (outputs.insert(value).second) hold(tensor, Role::Output);
     }
     for (const std::string_view name : references.kept) hold(name, Role::Keep);
     for (const std::string_view name : references.loaders) graph_.loaders.push_back(hold(name, Role::Keep));

@@ -364,14 +364,17 @@ std::unique_ptr<Source> read_model(std::string_view file, Graph& graph) {
   const Vector<Table> signatures = source->model.tables(kModel["signature_defs"]);
   source->signatures.resize(signatures.size());
   source->accounted.reserve(count);
+  std::vector<std::vector<size_t>> signatures_of(count);
+  for (size_t i = 0; i < signatures.size(); ++i) {
+    signatures_of[signatures[i].integer(kSignatureDef["subgraph_index"])].push_back(i);
+  }
 
   for (const ScopeId scope : graph.scope_ids()) {
     within([&] { return fmt::format("subgraph {}", index_of(scope)); },
            [&] {
              SubgraphReader reader(*source, graph, opcodes, scope, compressed[index_of(scope)]);
              reader.read(dependencies[index_of(scope)]);
-             for (size_t i = 0; graph[scope].kind == Scope::Kind::Entry && i < signatures.size(); ++i) {
-               if (signatures[i].integer(kSignatureDef["subgraph_index"]) != index_of(scope)) continue;
+             for (const size_t i : signatures_of[index_of(scope)]) {
                source->signatures[i] = {
                    reader.read_signature(signatures[i].tables(kSignatureDef["inputs"]), kSubGraph["inputs"]),
                    reader.read_signature(signatures[i].tables(kSignatureDef["outputs"]), kSubGraph["outputs"])};

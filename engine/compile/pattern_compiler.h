@@ -102,6 +102,7 @@ class PatternCompiler {
   Plan& plan_;
   std::set<Slot> bound_;  // on every path to the step in hand
   int branching_ = 0;     // alternatives and loops around the step in hand
+  bool links_constants_ = false;
   int depth_ = 0;
   int deepest_ = 1;
   bool root_may_be_constant_ = false;

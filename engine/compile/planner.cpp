@@ -176,8 +176,9 @@ std::optional<PatternCompiler::Link> PatternCompiler::link_of(const Syntax& patt
     case Kind::Name: {
       if (const auto alias = aliases.find(pattern.text()); alias != aliases.end()) return Link{alias->second};
       const Variable* known = variables_.find(pattern.text());
-      const bool is_value = known != nullptr && (known->nature == Nature::Value || known->nature == Nature::Values ||
-                                                 known->nature == Nature::Any);
+      const bool is_value =
+          known != nullptr && (known->nature == Nature::Value || known->nature == Nature::Values ||
+                               known->nature == Nature::Any || (known->nature == Nature::Const && links_constants_));
       return is_value && bound_.contains(known->slot) ? std::optional(Link{known->slot}) : std::nullopt;
     }
     case Kind::Typed:
@@ -202,7 +203,8 @@ std::optional<PatternCompiler::Link> PatternCompiler::link_of(const Syntax& patt
 }
 
 void PatternCompiler::plan_remaining_statements() {
-  const auto plan_from_below = [&](MatchStatement& statement) {
+  const auto plan_from_below = [&](MatchStatement& statement, bool links_constants = false) {
+    links_constants_ = links_constants;
     const std::optional<Link> link = link_of(*statement.pattern, {});
     if (!link) return false;
     Slot value = link->slot;
@@ -210,10 +212,13 @@ void PatternCompiler::plan_remaining_statements() {
     plan_statement(statement, value);
     return true;
   };
+  // A constant leads to the readers of all that equal it, so any other value is the better link.
+  const auto plan_from_constant = [&](MatchStatement& statement) { return plan_from_below(statement, true); };
   const auto plan_one = [&](auto how) {
     return std::ranges::any_of(statements_, [&](MatchStatement& s) { return !s.planned && how(s); });
   };
   while (plan_one([&](MatchStatement& s) { return plan_from_targets(s); }) || plan_one(plan_from_below) ||
+         plan_one(plan_from_constant) ||
          plan_one([&](MatchStatement& s) { return plan_statement(s, produce(Do::User, *s.pattern, kNoSlot)), true; })) {
     plan_early_conditions();
   }

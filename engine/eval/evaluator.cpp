@@ -11,6 +11,10 @@ namespace {
 
 using Kind = Code::Kind;
 
+bool is_member_of_graph(const Code& code) {
+  return code.is(Kind::Member) && code.args[0].is(Kind::Constant) && code.args[0].constant.is(Datum::Kind::Model);
+}
+
 constexpr uint64_t kStepsPerOp = 24;
 
 }  // namespace
@@ -87,6 +91,9 @@ Datum Evaluator::evaluate_compound(const Code& code, Datum result_count) {
     case Kind::Equal:
     case Kind::In: {
       const Datum left = evaluate(code.args[0]);
+      if (code.is(Kind::In) && is_member_of_graph(code.args[1])) {
+        if (const auto is_in = is_in_interface(*this, left, code.args[1].member)) return Datum::of_bool(*is_in);
+      }
       const Datum right = evaluate(code.args[1]);
       if (code.is(Kind::Binary)) return calculate(*this, code.op, left, right);
       return code.is(Kind::Equal) ? equal(*this, left, right) : contains(*this, right, left);

@@ -105,12 +105,19 @@ class Evaluator {
   const Op& op_of(NodeId node) { return op_of(graph[node].op); }
   const Op& op_of(OpId id) { return index_of(id) < ops_.size() && ops_[id] != nullptr ? *ops_[id] : link(id); }
   NodeView view(NodeId node);
+  // As a List. A long one is made once, since each reader of a result may ask for all.
+  Datum listed(IdRange<ValueId> values);
   // The node that makes a value, drafted or real, or the node that a Node datum names.
   std::optional<NodeView> producer_view(Datum value);
   // How expressions and patterns refer to a node: by its first result, if it has one.
   Datum handle(NodeId node) const {
     return graph[node].results.empty() ? Datum::of(node) : Datum::of(graph[node].results.first);
   }
+  // What a chain of identity ops starts from.
+  ValueId behind_identities(ValueId value);
+  // Call these when uses have been redirected: the first if it is known which.
+  void note_moved(std::span<const UseId> uses);
+  void forget_identities() { chain_starts_.clear(); }
   // The constant that a value is, seen through identity ops; None if it is no constant.
   ValueId stored_constant(ValueId value);
   // `.value`
@@ -156,6 +163,8 @@ class Evaluator {
 
   IdVector<OpId, const Op*> ops_;
   std::deque<Op> undeclared_ops_;
+  std::map<std::pair<ValueId, uint32_t>, std::vector<Datum>> long_lists_;
+  absl::flat_hash_map<ValueId, ValueId> chain_starts_;  // only of long chains
   std::vector<Datum> scratch_;
   std::deque<Tensor> tensors_;
   std::map<std::string, std::unique_ptr<re2::RE2>, std::less<>> regexes_;

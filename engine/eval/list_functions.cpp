@@ -61,6 +61,11 @@ Datum enumerate(Evaluator& e, Arguments a) {
                          [&](Datum item) { return e.arena.list(std::array{Datum::of_int(next++), item}); });
 }
 
+Datum running_sums(Evaluator& e, Arguments a) {
+  Datum sum = Datum::of_int(0);
+  return e.arena.list_of(items_of(e, a[0]), [&](Datum item) { return sum = calculate(e, Operator::Add, sum, item); });
+}
+
 Datum reordered(Evaluator& e, const Datum& list, auto reorder) {
   std::vector<Datum> items;
   std::ranges::copy(items_of(e, list), std::back_inserter(items));
@@ -173,6 +178,7 @@ using enum Function::Needs;
 constexpr auto kFunctions = std::to_array<Function>({
     {"len", "list", Known, length},
     {"range", "start stop? step?", Known, range},
+    {"cumsum", "list", Known, running_sums},
     {"zip", "*lists", Known, zip},
     {"enumerate", "list start?", Known, enumerate},
     {"reversed", "list", Known, [](Evaluator& e, Arguments a) { return reordered(e, a[0], std::ranges::reverse); }},

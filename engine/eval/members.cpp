@@ -95,15 +95,23 @@ Datum users_of(Evaluator& evaluator, ValueId value) {
 }
 
 Datum producer_member(Evaluator& evaluator, const Datum& base, Member which) {
+  const NodeId producer = base.is(Kind::Node) ? base.node() : evaluator.graph[base.value()].producer;
+  // A view lists all the operands.
+  if (producer != NodeId::None && which == Member::Op) return Datum::of(&evaluator.op_of(producer));
+  if (producer != NodeId::None && which == Member::Outputs) return evaluator.listed(evaluator.graph[producer].results);
   const std::optional<NodeView> node = evaluator.producer_view(base);
   switch (which) {
     case Member::Op: return node ? Datum::of(node->op) : Datum::none();
     case Member::Attrs:
       return node ? OpFrame(evaluator, *node).all_attributes() : Datum::of(std::span<const Attribute>());
     case Member::Inputs: return Datum::of(node ? node->operands : std::span<const Datum>());
-    default:
-      return evaluator.arena.list_of(node ? node->results : IdRange<ValueId>(), [](ValueId v) { return Datum::of(v); });
+    default: return evaluator.listed(node ? node->results : IdRange<ValueId>());
   }
+}
+
+// The one that `graph` means.
+ScopeId model_scope(const Evaluator& evaluator) {
+  return evaluator.graph[evaluator.scope].kind == Scope::Kind::Entry ? evaluator.scope : ScopeId{};
 }
 
 Datum graph_member(Evaluator& evaluator, const Datum& base, Member which, std::string_view name) {
@@ -112,8 +120,7 @@ Datum graph_member(Evaluator& evaluator, const Datum& base, Member which, std::s
     if (which != Member::Inputs && which != Member::Outputs) no_such_member(base, name);
     return Datum::of(evaluator.maker->boundary_of(base, which));
   }
-  ScopeId id = base.is(Kind::Scope) ? base.scope() : evaluator.scope;
-  if (base.is(Kind::Model) && graph[id].kind != Scope::Kind::Entry) id = ScopeId{};
+  const ScopeId id = base.is(Kind::Scope) ? base.scope() : model_scope(evaluator);
   if (which == Member::Name) return Datum::of(graph[id].name);
   if (which != Member::Inputs && which != Member::Outputs) no_such_member(base, name);
   return evaluator.arena.list_of(which == Member::Inputs ? graph[id].inputs : graph[id].outputs,
@@ -132,6 +139,23 @@ Shape literal_shape(Evaluator& evaluator, const Datum& literal) {
 }  // namespace
 
 std::span<const NamedMember> member_names() { return kMembers; }
+
+std::optional<bool> is_in_interface(Evaluator& evaluator, const Datum& item, Member which) {
+  if ((which != Member::Inputs && which != Member::Outputs) || !item.is(Kind::Value) ||
+      evaluator.stored_constant(item.value()) != ValueId::None) {
+    return std::nullopt;
+  }
+  const Graph& graph = evaluator.graph;
+  const auto is_the_models = [&](NodeId node, Node::Role role) {
+    return node != NodeId::None && graph[node].role == role && graph[node].scope == model_scope(evaluator);
+  };
+  const Value& value = graph[item.value()];
+  if (which == Member::Inputs) return is_the_models(value.producer, Node::Role::Input);
+  for (UseId use = value.first_use; value.boundary_uses > 0 && use != UseId::None; use = graph[use].next) {
+    if (is_the_models(graph[use].user, Node::Role::Output)) return true;
+  }
+  return false;
+}
 
 const Type* type_of(Evaluator& evaluator, Datum datum) {
   if (datum.is(Kind::Value)) return evaluator.graph[datum.value()].type;

@@ -52,6 +52,8 @@ struct NamedMember {
 };
 std::span<const NamedMember> member_names();
 Datum member(Evaluator& evaluator, Datum base, Member which, std::string_view name = {});
+// `item in graph.inputs` or `graph.outputs`, without listing them. Nothing where contents would have to be compared.
+std::optional<bool> is_in_interface(Evaluator& evaluator, const Datum& item, Member which);
 // Of a value, a constant, a type or an element type. A literal has a shape, but no element type yet.
 const Type* type_of(Evaluator& evaluator, Datum datum);
 

@@ -86,12 +86,6 @@ ValueId Graph::copy_value(const Graph& from, ValueId value, ScopeId scope, const
   return copy;
 }
 
-bool Graph::is_called(ValueId value, std::string_view name) const {
-  const auto [first, last] = aliases.equal_range(name);
-  return values_[value].name == plain_name(name) ||
-         std::any_of(first, last, [&](const auto& alias) { return alias.second == value; });
-}
-
 void Graph::set_version(NodeId node, uint16_t version) {
   nodes_[node].version = version;
   ++revision_;
@@ -185,7 +179,10 @@ NodeId Graph::add_boundary(Node::Role role, ScopeId scope, ValueId value, Origin
   if (role == Node::Role::Keep) {
     ++quiet_revisions_;  // no file shows it
   } else {
-    interface_of(node).push_back(id);
+    std::vector<NodeId>& interface = interface_of(node);
+    const uint32_t next_rank = interface.empty() ? 0 : ranks_.at(interface.back()) + 1;
+    ranks_[id] = next_rank;
+    interface.push_back(id);
   }
   return id;
 }
@@ -203,11 +200,27 @@ void Graph::expose_unused_results(ScopeId scope) {
   for (const ValueId value : unused) add_boundary(Node::Role::Output, scope, value);
 }
 
+size_t Graph::place_in_interface(NodeId node) const {
+  const Scope& scope = scopes_[nodes_[node].scope];
+  const std::vector<NodeId>& interface = nodes_[node].role == Node::Role::Input ? scope.inputs : scope.outputs;
+  const auto own = ranks_.find(node);
+  if (own == ranks_.end()) return interface.size();
+  return std::ranges::lower_bound(interface, own->second, {}, [&](NodeId id) { return ranks_.at(id); }) -
+         interface.begin();
+}
+
+void Graph::rank(std::span<const NodeId> interface) {
+  for (uint32_t i = 0; i < interface.size(); ++i) ranks_[interface[i]] = i;
+}
+
 void Graph::take_place_of(NodeId old) {
   std::vector<NodeId>& interface = interface_of(nodes_[old]);
   nodes_[interface.back()].origin = nodes_[old].origin;
-  *std::ranges::find(interface, old) = interface.back();
+  const NodeId heir = interface.back();
+  interface[place_in_interface(old)] = heir;
   interface.pop_back();
+  const uint32_t old_rank = ranks_.extract(old).mapped();
+  ranks_[heir] = old_rank;
 }
 
 void Graph::move_in_interface(NodeId node, size_t index) {
@@ -216,14 +229,49 @@ void Graph::move_in_interface(NodeId node, size_t index) {
   ++revision_;
   std::erase(interface, node);
   interface.insert(interface.begin() + static_cast<ptrdiff_t>(std::min(index, interface.size())), node);
+  rank(interface);
+}
+
+void Graph::put_first(std::span<const NodeId> boundary) {
+  if (boundary.empty()) return;
+  std::vector<NodeId>& interface = interface_of(nodes_[boundary[0]]);
+  std::vector<NodeId> ordered;
+  for (const std::span<const NodeId> part : {boundary, std::span<const NodeId>(interface)}) {
+    std::ranges::copy_if(part, std::back_inserter(ordered), [&](NodeId node) { return ranks_.erase(node) > 0; });
+  }
+  revision_ += ordered == interface ? 0 : 1;
+  interface = std::move(ordered);
+  rank(interface);
+}
+
+void Graph::take_out_of_interface(std::span<const NodeId> nodes) {
+  if (nodes.empty()) return;
+  for (const NodeId node : nodes) ranks_.erase(node);
+  Scope& scope = scopes_[nodes_[nodes[0]].scope];
+  for (std::vector<NodeId>* interface : {&scope.inputs, &scope.outputs}) {
+    std::erase_if(*interface, [&](NodeId node) { return !ranks_.contains(node); });
+  }
 }
 
 void Graph::add_control_edge(NodeId before, NodeId after) {
   std::vector<NodeId>& earlier = control_edges_[after].before;
-  if (std::ranges::find(earlier, before) != earlier.end()) return;
+  if (!control_places_.try_emplace({after, before, true}, earlier.size()).second) return;
   earlier.push_back(before);
-  control_edges_[before].after.push_back(after);
+  std::vector<NodeId>& later = control_edges_[before].after;
+  control_places_[{before, after, false}] = later.size();
+  later.push_back(after);
   nodes_[before].has_control_edges = nodes_[after].has_control_edges = true;
+}
+
+// The last of the list fills the gap. After a rewrite, that is the edge which replaces this one.
+void Graph::unlist_control_edge(NodeId owner, NodeId other, bool is_before) {
+  std::vector<NodeId>& list = is_before ? control_edges_[owner].before : control_edges_[owner].after;
+  const uint32_t place = control_places_.at({owner, other, is_before});
+  list[place] = list.back();
+  list.pop_back();
+  if (place < list.size()) control_places_.at({owner, list[place], is_before}) = place;
+  control_places_.erase({owner, other, is_before});
+  control_places_.erase({other, owner, !is_before});
 }
 
 void Graph::move_before(NodeId node, NodeId before) {
@@ -260,11 +308,16 @@ void Graph::detach(NodeId id, std::vector<ValueId>& released, std::vector<ScopeI
   }
   if (node.has_control_edges) {
     const ControlEdges edges = std::move(control_edges_.extract(id).mapped());
-    for (const NodeId other : edges.before) std::erase(control_edges_[other].after, id);
-    for (const NodeId other : edges.after) std::erase(control_edges_[other].before, id);
+    for (const NodeId other : edges.before) unlist_control_edge(other, id, /*is_before=*/false);
+    for (const NodeId other : edges.after) unlist_control_edge(other, id, /*is_before=*/true);
     node.has_control_edges = false;
   }
-  if (node.role != Node::Role::Compute) std::erase(interface_of(node), id);
+  if (node.role != Node::Role::Compute) {
+    std::vector<NodeId>& interface = interface_of(node);
+    const auto place = interface.begin() + static_cast<ptrdiff_t>(place_in_interface(id));
+    if (place != interface.end()) interface.erase(place);
+    ranks_.erase(id);
+  }
   op_count_ -= node.role == Node::Role::Compute ? 1 : 0;
   unlink_node(id);
   node.erased = true;
@@ -311,10 +364,12 @@ void Graph::link_use(UseId id) {
   Use& use = uses_[id];
   if (use.value == ValueId::None) return;
   Value& value = values_[use.value];
-  use.previous = UseId::None;
-  use.next = value.first_use;
+  // The newest use comes first, but an output stays ahead of it, and so is found at once.
+  const bool follows = value.boundary_uses > 0 && nodes_[use.user].role == Node::Role::Compute &&
+                       nodes_[uses_[value.first_use].user].role != Node::Role::Compute;
+  use.previous = follows ? value.first_use : UseId::None;
+  use.next = std::exchange(follows ? uses_[use.previous].next : value.first_use, id);
   if (use.next != UseId::None) uses_[use.next].previous = id;
-  value.first_use = id;
   ++value.use_count;
   value.boundary_uses += nodes_[use.user].role == Node::Role::Compute ? 0 : 1;
 }

@@ -9,6 +9,7 @@
 // Ids are never reused. Every edit costs O(1) amortised, plus the operands or uses that it touches.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
 
 #include <deque>
@@ -127,6 +128,9 @@ class GraphState {
   IdVector<ScopeId, Scope> scopes_;
   std::deque<Tensor> constants_;
   std::map<NodeId, ControlEdges> control_edges_;
+  // Where a node lists another: among those before it, or else after it.
+  absl::flat_hash_map<std::tuple<NodeId, NodeId, bool>, uint32_t> control_places_;
+  absl::flat_hash_map<NodeId, uint32_t> ranks_;  // they grow along each list of inputs or outputs
   IdVector<NodeId, std::string_view> node_names_;
   IdVector<OpId, ScopeId> functions_;
   size_t op_count_ = 0;
@@ -214,8 +218,8 @@ class Graph : public GraphState {
   std::string_view plain_name(std::string_view name) const {
     return is_open && name.ends_with(":0") ? name.substr(0, name.size() - 2) : name;
   }
-  // By its own name, or by an alias.
-  bool is_called(ValueId value, std::string_view name) const;
+  // Of an Input among its scope's inputs, or of an Output among its outputs. Any other lies past the end.
+  size_t place_in_interface(NodeId node) const;
   // Whether an Input, Output or Keep node fixes the value's name.
   bool is_interface(ValueId value) const {
     const NodeId producer = values_[value].producer;
@@ -268,7 +272,12 @@ class Graph : public GraphState {
   void expose_unused_results(ScopeId scope);
   // The newest Input or Output takes the place of `old`, which stays in the graph until it is erased.
   void take_place_of(NodeId old);
+  // These three cost the length of the interface.
   void move_in_interface(NodeId node, size_t index);
+  // Gives one scope's inputs, or its outputs, this order; those that are not listed follow.
+  void put_first(std::span<const NodeId> boundary);
+  // For nodes of one scope that are about to be erased, each of which would shift the inputs or outputs after it.
+  void take_out_of_interface(std::span<const NodeId> nodes);
   void set_node_name(NodeId node, std::string_view name);
   void add_control_edge(NodeId before, NodeId after);
   void move_before(NodeId node, NodeId before);
@@ -305,6 +314,8 @@ class Graph : public GraphState {
   void erase_scopes(std::vector<ScopeId>& unreferenced, std::vector<ValueId>& released);
   void detach(NodeId node, std::vector<ValueId>& released, std::vector<ScopeId>& unreferenced);
   std::vector<NodeId>& interface_of(const Node& node);
+  void rank(std::span<const NodeId> interface);
+  void unlist_control_edge(NodeId owner, NodeId other, bool is_before);
 
   std::string dialect_;
 };

@@ -10,7 +10,7 @@
 
 namespace rw {
 
-absl::InlinedVector<ValueId, 1> Names::find(std::string_view name) {
+absl::InlinedVector<ValueId, 1> Names::find(std::string_view name, size_t most) {
   const auto has_a_name = [&](ValueId value) { return !graph_[value].erased && !graph_[value].unnamed; };
   if (!std::exchange(indexed_, true)) {
     for (const ValueId value : graph_.value_ids()) {
@@ -20,9 +20,12 @@ absl::InlinedVector<ValueId, 1> Names::find(std::string_view name) {
   absl::InlinedVector<ValueId, 1> found;
   const auto holders = holders_.find(name);
   if (holders == holders_.end()) return found;
-  for (const ValueId value : holders->second) {
-    if (has_a_name(value) && graph_[value].name == name) found.push_back(value);
+  auto& listed = holders->second;
+  for (; !listed.empty() && found.size() < most; listed.pop_back()) {
+    if (has_a_name(listed.back()) && graph_[listed.back()].name == name) found.push_back(listed.back());
   }
+  std::ranges::reverse(found);
+  listed.insert(listed.end(), found.begin(), found.end());
   return found;
 }
 
@@ -79,7 +82,8 @@ void Names::rename(ValueId value, std::string_view name) {
   graph_.rename(value, name);
   if (!indexed_ || name.empty()) return;
   auto& holders = holders_[name];
-  if (std::ranges::find(holders, value) == holders.end()) holders.push_back(value);
+  auto* const place = std::ranges::lower_bound(holders, value);
+  if (place == holders.end() || *place != value) holders.insert(place, value);
 }
 
 void Names::name_later(ValueId value, std::string_view stem) {
@@ -95,7 +99,7 @@ void Names::name_the_rest() {
     const std::string base = fmt::format("{}{}{}", waiting.name, waiting.name.empty() ? "" : "/",
                                          absl::AsciiStrToLower(std::string(op.substr(op.rfind('.') + 1))));
     std::string name = base;
-    while (!find(name).empty()) name = fmt::format("{}_{}", base, ++last_suffix_[base]);
+    while (!find(name, 1).empty()) name = fmt::format("{}_{}", base, ++last_suffix_[base]);
     rename(value, graph_.interner.text(name));
   }
 }

@@ -11,8 +11,8 @@ class Names {
  public:
   explicit Names(Graph& graph) : graph_(graph) {}
 
-  // Formats may repeat a name, even within a scope.
-  absl::InlinedVector<ValueId, 1> find(std::string_view name);
+  // Formats may repeat a name, even within a scope. Gives the `most` newest, the oldest first.
+  absl::InlinedVector<ValueId, 1> find(std::string_view name, size_t most = SIZE_MAX);
   // Like `find`, but a name that the model lacks is an Error that offers the nearest ones, or lists the inputs.
   absl::InlinedVector<ValueId, 1> require(std::string_view name, bool always_lists_inputs = false);
 
@@ -27,7 +27,7 @@ class Names {
  private:
   Graph& graph_;
   bool indexed_ = false;
-  absl::flat_hash_map<std::string_view, absl::InlinedVector<ValueId, 1>> holders_;  // some may be out of date
+  absl::flat_hash_map<std::string_view, absl::InlinedVector<ValueId, 1>> holders_;  // sorted; some are stale
   absl::flat_hash_map<std::string, uint32_t> last_suffix_;
   std::vector<ValueId> waiting_;
 };

@@ -167,11 +167,11 @@ int64_t Symbols::broadcast(int64_t a, int64_t b) {
   };
   Product all;
   std::ranges::set_union(members(a), members(b), std::back_inserter(all));
-  if (all.size() > kMostTerms * kHighestDegree) return fresh();
   const auto [found, is_new] = by_broadcast_.try_emplace(all);
   if (is_new) {
     found->second = fresh();
-    entries_.back().broadcast = all;
+    // Past that it counts as an atom. It is still the same each time, or inference would never settle.
+    if (all.size() <= kMostTerms * kHighestDegree) entries_.back().broadcast = all;
   }
   return found->second;
 }

@@ -37,6 +37,12 @@ void validate_node(const Graph& graph, NodeId id) {
 void validate(const Graph& graph) {
   IdVector<ValueId, uint32_t> use_counts(graph.value_ids().size());
   for (const ScopeId scope : graph.scope_ids()) {
+    for (const std::vector<NodeId>* interface : {&graph[scope].inputs, &graph[scope].outputs}) {
+      for (size_t place = 0; place < interface->size(); ++place) {
+        const NodeId id = (*interface)[place];
+        require(!graph[id].erased && graph.place_in_interface(id) == place, "an input or output is out of place", id);
+      }
+    }
     for (const NodeId id : graph.nodes(scope)) {
       require(graph[id].scope == scope, "a node is listed in another scope", id);
       validate_node(graph, id);

@@ -10,9 +10,17 @@ namespace {
 
 using Kind = Step::Kind;
 
+// Whether the step after this one tests the op of the node that it finds.
+bool needs_certain_ops(const Step& user) {
+  const Step& next = (&user)[1];
+  return next.kind == Kind::Producer && next.in == user.out && !next.ops.empty();
+}
+
 }  // namespace
 
-Matcher::Matcher(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.graph) { evaluator.tester = this; }
+Matcher::Matcher(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.graph), users_(evaluator) {
+  evaluator.tester = this;
+}
 
 bool Matcher::search(const Plan& plan, Datum subject, Mode mode, absl::FunctionRef<bool()> accept) {
   evaluator_.reset(plan.frame_size);
@@ -150,7 +158,7 @@ bool Matcher::holds(Datum truth) {
     case Kind::Results: {
       const NodeId node = node_behind(graph_, in);
       if (node == NodeId::None) return nullptr;
-      return next_with(evaluator_.arena.list_of(graph_[node].results, [](ValueId value) { return Datum::of(value); }));
+      return next_with(evaluator_.listed(graph_[node].results));
     }
     case Kind::User: return next_if(user(step, state));
 
@@ -271,25 +279,56 @@ bool Matcher::producer(const Step& step) {
   return true;
 }
 
-// `state` is one more than the next use or node to try.
 bool Matcher::user(const Step& step, uint64_t state) {
   Datum from = step.in == kNoSlot ? Datum() : slot(step.in);
   if (from.is(Datum::Kind::List)) from = from.size == 0 ? Datum() : from.items[0];
   if (from.is(Datum::Kind::Node)) return false;
-  NodeId found = NodeId::None;
   // An equal constant is the same operand, and no edge leads to it.
-  if (from.is(Datum::Kind::Value) && evaluator_.stored_constant(from.value()) == ValueId::None) {
-    const UseId use = state == 0 ? graph_[from.value()].first_use : static_cast<UseId>(state - 1);
-    if (use == UseId::None) return false;
-    found = graph_[use].user;
-    offer(step, uint64_t{index_of(graph_[use].next)} + 1);
-  } else {
-    found = state == 0 ? graph_[evaluator_.scope].last : static_cast<NodeId>(state - 1);
-    if (found == NodeId::None) return false;
-    offer(step, uint64_t{index_of(graph_[found].previous)} + 1);
+  const ValueId constant = from.is(Datum::Kind::Value) ? evaluator_.stored_constant(from.value()) : ValueId::None;
+  const NodeId found = from.is(Datum::Kind::Value) && constant == ValueId::None ? user_of(from.value(), step, state)
+                                                                                : any_node(constant, step, state);
+  if (found != NodeId::None) set(step.out, evaluator_.handle(found));
+  return found != NodeId::None;
+}
+
+// Of the value, or without one of the scope. `state` is the link to the last that was tried.
+NodeId Matcher::indexed_user(ValueId value, const Step& step, uint64_t state) {
+  const Step& producer = (&step)[1];
+  const bool of_scope = value == ValueId::None;
+  const UserIndex::Link last = state != 0 ? state : of_scope ? users_.start(producer) : users_.start(value, producer);
+  if (const UserIndex::Link link = users_.next(value, last); link != 0) {
+    offer(step, link);
+    return users_.user_at(link);
   }
-  set(step.out, evaluator_.handle(found));
-  return true;
+  // Where none can match, one is still tried, so that the miss has a reason.
+  return state != 0 ? NodeId::None : of_scope ? graph_[evaluator_.scope].last : graph_[graph_[value].first_use].user;
+}
+
+// `state` is one more than the next use to try.
+NodeId Matcher::user_of(ValueId value, const Step& step, uint64_t state) {
+  constexpr size_t kMany = 16;
+  if (graph_[value].use_count > kMany && needs_certain_ops(step)) return indexed_user(value, step, state);
+  const UseId use = state == 0 ? graph_[value].first_use : static_cast<UseId>(state - 1);
+  if (use == UseId::None) return NodeId::None;
+  offer(step, uint64_t{index_of(graph_[use].next)} + 1);
+  return graph_[use].user;
+}
+
+// `state` is one more than the next node to try, or else counts the readers of the constant that were tried.
+NodeId Matcher::any_node(ValueId constant, const Step& step, uint64_t state) {
+  constexpr size_t kLargeGraph = 256;
+  constexpr uint64_t kFirstReader = uint64_t{1} << 40;
+  const bool is_large = graph_.op_count() > kLargeGraph;
+  const bool may_narrow = constant != ValueId::None && is_large && (state == 0 || state > kFirstReader);
+  if (const auto readers = may_narrow ? users_.readers_of_equals(constant) : std::nullopt) {
+    const size_t tried = state % kFirstReader;
+    if (tried + 1 < readers->size()) offer(step, kFirstReader + tried + 1);
+    return tried < readers->size() ? (*readers)[tried] : NodeId::None;
+  }
+  if (is_large && needs_certain_ops(step)) return indexed_user(ValueId::None, step, state);
+  const NodeId node = state == 0 ? graph_[evaluator_.scope].last : static_cast<NodeId>(state - 1);
+  if (node != NodeId::None) offer(step, uint64_t{index_of(graph_[node].previous)} + 1);
+  return node;
 }
 
 bool Matcher::list_step(const Step& step, uint64_t state) {

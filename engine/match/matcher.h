@@ -6,6 +6,7 @@
 
 #include "engine/eval/evaluator.h"
 #include "engine/match/plan.h"
+#include "engine/match/user_index.h"
 
 namespace rw {
 
@@ -31,6 +32,7 @@ class Matcher final : public PatternTester {
   bool search(const Plan& plan, Datum subject, Mode mode, absl::FunctionRef<bool()> accept);
   Datum test(const Plan& plan, Datum subject, bool negated) override;
 
+  void forget_users() { users_.forget(); }
   std::span<const Claim> claims() const { return claims_; }
   // Whether the latest search failed somewhere only because too little is known, and why.
   const std::optional<std::string_view>& undecided() const { return undecided_; }
@@ -59,6 +61,9 @@ class Matcher final : public PatternTester {
   const Step* execute_control(const Step& step, uint64_t state);
   bool producer(const Step& step);
   bool user(const Step& step, uint64_t state);
+  NodeId user_of(ValueId value, const Step& step, uint64_t state);
+  NodeId indexed_user(ValueId value, const Step& step, uint64_t state);
+  NodeId any_node(ValueId constant, const Step& step, uint64_t state);
   bool list_step(const Step& step, uint64_t state);
   bool literal(const Step& step);
   bool loop_next(const Step& step, const Datum& list, int64_t index);
@@ -72,6 +77,7 @@ class Matcher final : public PatternTester {
 
   Evaluator& evaluator_;
   const Graph& graph_;
+  UserIndex users_;
   Mode mode_;
   int nesting_ = 0;
   uint32_t group_ = kMainGroup;

@@ -43,8 +43,7 @@ void OpFrame::bind() {
   const bool has_results = !node_.results.empty();
   const Datum not_yet = Datum::unknown("the results are not known yet");
   set(OpDefinition::kCount, has_results ? Datum::of_size(node_.results.size()) : count_);
-  set(OpDefinition::kResults,
-      has_results ? evaluator_.arena.list_of(node_.results, [](ValueId v) { return Datum::of(v); }) : not_yet);
+  set(OpDefinition::kResults, has_results ? evaluator_.listed(node_.results) : not_yet);
   set(OpDefinition::kResult, has_results ? Datum::of(node_.results.first) : not_yet);
 
   set(OpDefinition::kOperands, Datum::of(node_.operands));
@@ -202,7 +201,8 @@ Datum OpFrame::value_of(ValueId result) {
   const Datum unknown = Datum::unknown("the op's definition gives no value");
   if (!definition_.value || node_.op->is(Trait::Random) || has_unknown_attribute()) return unknown;
   run_lets();
-  Datum value = evaluate(*definition_.value);
+  if (values_.is(Kind::Unbound)) values_ = evaluate(*definition_.value);
+  Datum value = values_;
   if (node_.results.size() > 1) {
     if (!value.is(Kind::List) || value.size != node_.results.size()) return unknown;
     value = value.items[index_of(result) - index_of(node_.results.first)];

@@ -52,6 +52,7 @@ class OpFrame {
   NodeView node_;
   const OpDefinition& definition_;
   Datum count_;
+  Datum values_;  // of all results, once one is asked for
   size_t frame_ = SIZE_MAX;
   bool ran_lets_ = false;
 };

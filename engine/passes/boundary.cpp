@@ -20,11 +20,10 @@ bool names_only_its_node(const Graph& graph, ValueId value, std::string_view nam
 void expose(Driver& driver, Arguments arguments) {
   Graph& graph = driver.evaluator().graph;
   std::optional<ScopeId> scope;
-  for (const ValueId value : named_values(driver.evaluator(), arguments[0], scope)) {
-    if (std::ranges::any_of(graph[*scope].outputs,
-                            [&](NodeId output) { return graph.boundary_value(output) == value; })) {
-      continue;
-    }
+  const std::vector<ValueId> values = named_values(driver.evaluator(), arguments[0], scope);
+  const auto outputs = outputs_by_value(graph, scope.value_or(ScopeId{}));
+  for (const ValueId value : values) {
+    if (outputs.contains(value)) continue;
     graph.add_boundary(Node::Role::Output, *scope, value);
     driver.count_change();
   }
@@ -72,20 +71,20 @@ void reorder(Driver& driver, Arguments arguments) {
   std::optional<ScopeId> scope;
   for (const bool inputs : {true, false}) {
     std::vector<NodeId> first;
-    for (const ValueId value : named_values(driver.evaluator(), arguments[inputs ? 0 : 1], scope)) {
-      const std::vector<NodeId>& all = inputs ? graph[*scope].inputs : graph[*scope].outputs;
-      const auto found = std::ranges::find(all, value, [&](NodeId node) { return graph.boundary_value(node); });
-      if (found == all.end()) {
+    const std::vector<ValueId> values = named_values(driver.evaluator(), arguments[inputs ? 0 : 1], scope);
+    const auto outputs = outputs_by_value(graph, scope.value_or(ScopeId{}));
+    for (const ValueId value : values) {
+      if (inputs ? !is_input(graph, value) : !outputs.contains(value)) {
         throw Misuse(
             fmt::format("{} is not an {} of the model", quote(graph[value].name), inputs ? "input" : "output"));
       }
-      first.push_back(*found);
+      first.push_back(inputs ? graph[value].producer : outputs.at(value));
     }
     if (first.empty() ||
         std::equal(first.begin(), first.end(), (inputs ? graph[*scope].inputs : graph[*scope].outputs).begin())) {
       continue;
     }
-    put_first(graph, first);
+    graph.put_first(first);
     driver.count_change();
   }
 }

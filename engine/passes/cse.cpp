@@ -96,6 +96,15 @@ class Merger {
     return key;
   }
 
+  // Merging two of these would only bring another, so that each round of a `repeat` made their chain one longer.
+  bool only_names_an_output(NodeId id) const {
+    const Node& node = graph_[id];
+    if (!evaluator_.op_of(id).is(Trait::Layout) || node.results.size() != 1 || node.operands.empty()) return false;
+    const Value& result = graph_[node.results.first];
+    const ValueId operand = graph_.operand(id, 0);
+    return result.boundary_uses > 0 && operand != ValueId::None && graph_[operand].type == result.type;
+  }
+
   void merge_node(NodeId node) {
     const Op& op = evaluator_.op_of(node);
     const IdRange<ValueId> results = graph_[node].results;
@@ -113,6 +122,7 @@ class Merger {
     const auto earlier_results = [&] {
       return evaluator_.arena.list_of(graph_[alike.back()].results, [](ValueId value) { return Datum::of(value); });
     };
+    if (!alike.empty() && only_names_an_output(node) && graph_.is_interface(graph_[alike.back()].results.first)) return;
     if (alike.empty() || !driver_.replace(results, earlier_results)) alike.push_back(node);
   }
 

@@ -1,5 +1,6 @@
 // `run cut`: keeps the part of a model between named values.
 
+#include <ranges>
 #include <set>
 
 #include "dsl/error.h"
@@ -36,20 +37,22 @@ class Cut {
     add_loaders();
     const auto first_new = static_cast<NodeId>(graph_.node_ids().size());
     std::vector<NodeId> inputs;
+    absl::flat_hash_map<ValueId, ValueId> heirs;
     for (const ValueId value : inputs_) {
       inputs.push_back(is_input(graph_, value) ? graph_[value].producer : input_for(value));
+      heirs[value] = graph_.boundary_value(inputs.back());
     }
-    std::vector<NodeId> outputs;
-    for (const ValueId value : outputs_) outputs.push_back(output_for(value, outputs));
+    for (ValueId& value : outputs_) value = heirs.contains(value) ? heirs[value] : value;
+    const std::vector<NodeId> outputs = output_nodes();
 
     absl::flat_hash_set<NodeId> kept(outputs.begin(), outputs.end());
     kept.insert(inputs.begin(), inputs.end());
-    std::vector<ValueId> released;
-    for (NodeId node = graph_[*scope_].last; node != NodeId::None;) {
-      const NodeId previous = graph_[node].previous;
-      if (!kept.contains(node) && node < first_new && !is_needed(node)) graph_.erase_node(node, released);
-      node = previous;
+    std::vector<NodeId> unneeded;
+    for (NodeId node = graph_[*scope_].last; node != NodeId::None; node = graph_[node].previous) {
+      if (!kept.contains(node) && node < first_new && !is_needed(node)) unneeded.push_back(node);
     }
+    std::vector<ValueId> released;
+    erase_nodes(graph_, unneeded, released);
     for (const ValueId value : graph_.value_ids()) {
       if (!graph_[value].erased && graph_[value].scope == *scope_ && graph_[value].use_count == 0) {
         released.push_back(value);
@@ -57,8 +60,8 @@ class Cut {
     }
     driver_.erase_if_unused(released, /*counts=*/false);
     if (graph_.is_open) graph_.erase_uncalled_functions();
-    put_first(graph_, inputs);
-    put_first(graph_, outputs);
+    graph_.put_first(inputs);
+    graph_.put_first(outputs);
     const UsualNames usual = usual_names(evaluator_);
     const auto new_input = std::ranges::find_if(inputs, [&](NodeId node) { return node >= first_new; });
     if (new_input != inputs.end()) give_usual_name(graph_.boundary_value(*new_input), usual.input);
@@ -153,16 +156,22 @@ class Cut {
     graph_.redirect(std::array{Redirect{old, value, value}}, NodeId::None, moved);
     evaluator_.names.name_later(old, before.name);
     evaluator_.names.rename(value, before.name);
-    std::ranges::replace(outputs_, old, value);
     return input;
   }
 
   // An output that stays keeps its place in signatures.
-  NodeId output_for(ValueId value, std::span<const NodeId> taken) {
-    for (const NodeId output : graph_[*scope_].outputs) {
-      if (graph_.boundary_value(output) == value && std::ranges::find(taken, output) == taken.end()) return output;
+  std::vector<NodeId> output_nodes() {
+    absl::flat_hash_map<ValueId, std::vector<NodeId>> old;
+    for (const NodeId output : std::views::reverse(graph_[*scope_].outputs)) {
+      old[graph_.boundary_value(output)].push_back(output);
     }
-    return graph_.add_boundary(Node::Role::Output, *scope_, value);
+    std::vector<NodeId> nodes;
+    for (const ValueId value : outputs_) {
+      std::vector<NodeId>& free = old[value];
+      nodes.push_back(free.empty() ? graph_.add_boundary(Node::Role::Output, *scope_, value) : free.back());
+      if (!free.empty()) free.pop_back();
+    }
+    return nodes;
   }
 
   Driver& driver_;

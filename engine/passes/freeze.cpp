@@ -43,7 +43,7 @@ Handles::Reach Handles::reach_of(ValueId variable) {
       const Node& node = graph_[user];
       const Op& op = evaluator_.op_of(user);
       if (node.role == Node::Role::Output && is_handle) {
-        const size_t place = std::ranges::find(graph_[node.scope].outputs, user) - graph_[node.scope].outputs.begin();
+        const size_t place = graph_.place_in_interface(user);
         for (const NodeId call : calls_[node.scope]) {
           if (place < graph_[call].results.size()) pending.push_back(graph_[call].results[place]);
         }
@@ -77,10 +77,16 @@ void Handles::store(Driver& driver, ValueId variable, const Reach& reach, const 
 
 void freeze(Driver& driver, Arguments) {
   Graph& graph = driver.evaluator().graph;
-  for (const ValueId value : graph.value_ids()) {
-    if (graph[value].erased || graph[value].storage != Value::Storage::Default) continue;
-    graph.freeze(graph[value].producer);
-    driver.count_change();
+  for (const ScopeId scope : graph.scope_ids()) {
+    std::vector<NodeId> defaults;
+    std::ranges::copy_if(graph[scope].inputs, std::back_inserter(defaults), [&](NodeId input) {
+      return graph[graph.boundary_value(input)].storage == Value::Storage::Default;
+    });
+    graph.take_out_of_interface(defaults);
+    for (const NodeId input : defaults) {
+      graph.freeze(input);
+      driver.count_change();
+    }
   }
   if (driver.adapter_pass) driver.adapter_pass("freeze", driver);
 }

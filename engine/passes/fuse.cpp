@@ -22,16 +22,18 @@ class Fusion {
         outputs_(named_values(evaluator_, arguments[1], scope_)),
         region_(graph_, inputs_) {
     if (outputs_.empty()) throw Misuse("a region needs the names of its outputs");
+    named_inputs_.insert(inputs_.begin(), inputs_.end());
+    named_outputs_.insert(outputs_.begin(), outputs_.end());
     for (const ValueId output : outputs_) {
-      if (graph_[output].producer == NodeId::None || is_input(graph_, output) ||
-          std::ranges::count(inputs_, output) > 0) {
+      if (graph_[output].producer == NodeId::None || is_input(graph_, output) || named_inputs_.contains(output)) {
         throw Misuse(fmt::format("no op of the region makes {}", quote(graph_[output].name)));
       }
       region_.add(output);
     }
     if (inputs_.empty()) {
+      const absl::flat_hash_set<ValueId> loose(region_.loose_inputs().begin(), region_.loose_inputs().end());
       for (const NodeId input : graph_[*scope_].inputs) {
-        if (std::ranges::count(region_.loose_inputs(), graph_.boundary_value(input)) > 0) {
+        if (loose.contains(graph_.boundary_value(input))) {
           inputs_.push_back(graph_.boundary_value(input));
         }
       }
@@ -123,7 +125,7 @@ class Fusion {
         for (const UseId use : graph_.uses(result)) {
           is_read_outside = is_read_outside || !region_.contains(graph_.ancestor_in(*scope_, graph_[use].user));
         }
-        if (is_read_outside && std::ranges::count(outputs_, result) == 0) leaks.push_back(result);
+        if (is_read_outside && !named_outputs_.contains(result)) leaks.push_back(result);
       }
     }
     require_no_cycle();
@@ -139,8 +141,8 @@ class Fusion {
       bool follows = false;
       for_each_read(graph_, node, [&](ValueId value) { follows = follows || downstream.contains(value); });
       for (const ValueId result : graph_[node].results) {
-        if (follows || std::ranges::count(outputs_, result) > 0) downstream.insert(result);
-        if (downstream.contains(result) && std::ranges::count(inputs_, result) > 0) {
+        if (follows || named_outputs_.contains(result)) downstream.insert(result);
+        if (downstream.contains(result) && named_inputs_.contains(result)) {
           throw Error(fmt::format("fusing would make a cycle: the input {} depends on an output of the region",
                                   quote(graph_[result].name)));
         }
@@ -169,6 +171,8 @@ class Fusion {
   std::optional<ScopeId> scope_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
+  absl::flat_hash_set<ValueId> named_inputs_;
+  absl::flat_hash_set<ValueId> named_outputs_;
   Region region_;
   std::vector<ValueId> stored_;  // in the order of their first use
 };

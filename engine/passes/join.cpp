@@ -16,25 +16,46 @@ constexpr ScopeId kMain{};
 // For each Input node of one model, the Output node of the other that feeds it.
 using Connections = std::map<NodeId, NodeId>;
 
-NodeId boundary_named(const Graph& graph, std::span<const NodeId> boundary, std::string_view name) {
-  const auto found =
-      std::ranges::find_if(boundary, [&](NodeId node) { return graph.is_called(graph.boundary_value(node), name); });
-  return found == boundary.end() ? NodeId::None : *found;
-}
-
 std::string names_of(const Graph& graph, std::span<const NodeId> boundary) {
   std::vector<ValueId> values;
   for (const NodeId node : boundary) values.push_back(graph.boundary_value(node));
   return quoted_names(graph, values);
 }
 
-// Any value of an open graph can serve as an output.
-void expose_in_open(Graph& graph, std::string_view name) {
-  if (!graph.is_open || boundary_named(graph, graph[kMain].outputs, name) != NodeId::None) return;
-  for (const ValueId value : Names(graph).find(graph.plain_name(name))) {
-    if (graph[value].scope == kMain && !is_input(graph, value)) graph.add_boundary(Node::Role::Output, kMain, value);
+// Finds a model's inputs and outputs by their own names, or by aliases.
+class Interface {
+ public:
+  explicit Interface(Graph& graph) : graph_(graph), names_(graph), outputs_(outputs_by_value(graph, kMain)) {}
+
+  // The first of that name, or None.
+  NodeId find(Node::Role role, std::string_view name) {
+    auto values = names_.find(graph_.plain_name(name));
+    const auto [first, last] = graph_.aliases.equal_range(name);
+    std::transform(first, last, std::back_inserter(values), [](const auto& alias) { return alias.second; });
+    std::vector<NodeId> found;
+    for (const ValueId value : values) {
+      if (graph_[value].erased || graph_[value].scope != kMain) continue;
+      if (role == Node::Role::Input && is_input(graph_, value)) found.push_back(graph_[value].producer);
+      if (role == Node::Role::Output && outputs_.contains(value)) found.push_back(outputs_[value]);
+    }
+    return found.empty() ? NodeId::None
+                         : std::ranges::min(found, {}, [&](NodeId node) { return graph_.place_in_interface(node); });
   }
-}
+
+  // Any value of an open graph can serve as an output.
+  void expose_if_open(std::string_view name) {
+    if (!graph_.is_open || find(Node::Role::Output, name) != NodeId::None) return;
+    for (const ValueId value : names_.find(graph_.plain_name(name))) {
+      if (graph_[value].scope != kMain || is_input(graph_, value)) continue;
+      outputs_[value] = graph_.add_boundary(Node::Role::Output, kMain, value);
+    }
+  }
+
+ private:
+  Graph& graph_;
+  Names names_;
+  absl::flat_hash_map<ValueId, NodeId> outputs_;
+};
 
 class Join {
  public:
@@ -43,16 +64,16 @@ class Join {
         evaluator_(driver.evaluator()),
         graph_(evaluator_.graph),
         other_(other),
+        own_(graph_),
+        of_other_(other),
         copier_(graph_, other, shifts) {}
 
   void connect(std::string_view output, std::string_view input) {
-    if (boundary_named(other_, other_[kMain].inputs, input) != NodeId::None) expose_in_open(graph_, output);
-    if (boundary_named(graph_, graph_[kMain].inputs, input) != NodeId::None) expose_in_open(other_, output);
+    if (of_other_.find(Node::Role::Input, input) != NodeId::None) own_.expose_if_open(output);
+    if (own_.find(Node::Role::Input, input) != NodeId::None) of_other_.expose_if_open(output);
     for (const bool forwards : {true, false}) {
-      const Graph& first = forwards ? graph_ : other_;
-      const Graph& second = forwards ? other_ : graph_;
-      const NodeId from = boundary_named(first, first[kMain].outputs, output);
-      const NodeId to = boundary_named(second, second[kMain].inputs, input);
+      const NodeId from = (forwards ? own_ : of_other_).find(Node::Role::Output, output);
+      const NodeId to = (forwards ? of_other_ : own_).find(Node::Role::Input, input);
       if (from == NodeId::None || to == NodeId::None) continue;
       if (!(forwards ? forwards_ : backwards_).try_emplace(to, from).second) {
         throw Misuse(fmt::format("the input {} is connected twice", quote(input)));
@@ -65,9 +86,8 @@ class Join {
   }
 
   void run() {
-    for (const auto& [first, second] : {std::pair(&graph_, &other_), std::pair(&other_, &graph_)}) {
-      for (const NodeId input : (*second)[kMain].inputs) expose_in_open(*first, second->node_name(input));
-    }
+    for (const NodeId input : other_[kMain].inputs) own_.expose_if_open(other_.node_name(input));
+    for (const NodeId input : graph_[kMain].inputs) of_other_.expose_if_open(graph_.node_name(input));
     connect_namesakes(graph_, other_, forwards_, backwards_);
     connect_namesakes(other_, graph_, backwards_, forwards_);
     const UsualNames usual = usual_names(evaluator_);
@@ -92,8 +112,8 @@ class Join {
     copier_.copy_nodes(kMain, kMain, before, [&](NodeId node) { return needs_copy(node); });
     const std::vector<NodeId> outputs = take_outputs();
     if (!comes_second) {
-      put_first(graph_, inputs);
-      put_first(graph_, outputs);
+      graph_.put_first(inputs);
+      graph_.put_first(outputs);
     }
     for (const ScopeId scope : graph_.scope_ids()) graph_.set_opset(scope, opset);
     make_names_unique(own_values.count, comes_second);
@@ -112,12 +132,11 @@ class Join {
                          const Connections& opposite) {
     if (!std::exchange(has_looked_, true)) has_given_direction_ = !connections.empty() || !opposite.empty();
     if (has_given_direction_ && connections.empty()) return;
+    absl::flat_hash_map<std::string_view, NodeId> outputs;
+    for (const NodeId output : first[kMain].outputs) outputs.try_emplace(first.node_name(output), output);
     for (const NodeId input : second[kMain].inputs) {
-      const auto output = std::ranges::find(first[kMain].outputs, second.node_name(input),
-                                            [&](NodeId node) { return first.node_name(node); });
-      if (output != first[kMain].outputs.end() && !second.node_name(input).empty()) {
-        connections.try_emplace(input, *output);
-      }
+      const auto output = outputs.find(second.node_name(input));
+      if (output != outputs.end() && !output->first.empty()) connections.try_emplace(input, output->second);
     }
   }
 
@@ -144,16 +163,15 @@ class Join {
 
   std::vector<NodeId> take_inputs() {
     std::vector<NodeId> taken;
-    const std::vector<NodeId> own = graph_[kMain].inputs;
+    absl::flat_hash_map<std::string_view, NodeId> own;
+    for (const NodeId input : graph_[kMain].inputs) {
+      if (!backwards_.contains(input)) own.try_emplace(graph_.node_name(input), input);
+    }
     for (const NodeId input : other_[kMain].inputs) {
       const ValueId value = other_.boundary_value(input);
-      const auto is_namesake = [&](NodeId node) {
-        return graph_.node_name(node) == other_[value].name && !backwards_.contains(node);
-      };
-      const auto namesake =
-          other_[value].storage == Value::Storage::Default ? own.end() : std::ranges::find_if(own, is_namesake);
+      const auto namesake = other_[value].storage == Value::Storage::Default ? own.end() : own.find(other_[value].name);
       const NodeId source = forwards_.contains(input) ? forwards_[input]
-                            : namesake != own.end()   ? *namesake
+                            : namesake != own.end()   ? namesake->second
                                                       : NodeId::None;
       if (source == NodeId::None) {
         taken.push_back(copier_.copy_boundary(input, kMain));
@@ -171,38 +189,53 @@ class Join {
 
   std::vector<NodeId> take_outputs() {
     std::vector<NodeId> taken;
+    absl::flat_hash_set<NodeId> connected;
+    for (const auto& [input, output] : backwards_) connected.insert(output);
     for (const NodeId output : other_[kMain].outputs) {
-      if (std::ranges::none_of(backwards_, [&](const auto& c) { return c.second == output; })) {
-        taken.push_back(copier_.copy_boundary(output, kMain));
-      }
+      if (!connected.contains(output)) taken.push_back(copier_.copy_boundary(output, kMain));
     }
-    std::vector<ValueId> released;
+    std::vector<NodeId> inner;
     for (const auto& [input, output] : backwards_) {
       const ValueId old = graph_.boundary_value(input);
       const ValueId value = copier_.counterpart(other_.boundary_value(output), kMain);
       require_fit(graph_[old].name, graph_[value].type, graph_[old].type);
       std::vector<UseId> moved;
       graph_.redirect(std::array{Redirect{old, value, value}}, NodeId::None, moved);
-      graph_.erase_node(input, released);
+      inner.push_back(input);
     }
+    absl::flat_hash_set<NodeId> seen;
     for (const auto& [input, output] : forwards_) {
-      if (!graph_[output].erased) graph_.erase_node(output, released);
+      if (seen.insert(output).second) inner.push_back(output);
     }
+    std::vector<ValueId> released;
+    erase_nodes(graph_, inner, released);
     return taken;
   }
 
   // The interface keeps its names, and where two of its values clash, the one that comes first does.
   void make_names_unique(uint32_t own_count, bool comes_second) {
     Names& names = evaluator_.names;
+    const auto has_a_name = [&](ValueId id) {
+      return !graph_[id].erased && !graph_[id].name.empty() && graph_[id].scope == kMain;
+    };
+    absl::flat_hash_map<std::string_view, absl::InlinedVector<ValueId, 1>>
+        holders;  // of the first model, the last first
+    for (uint32_t index = own_count; index-- > 0;) {
+      const ValueId own{index};
+      if (has_a_name(own) && !graph_[own].unnamed) holders[graph_[own].name].push_back(own);
+    }
+    for (const ValueId value : IdRange<ValueId>{ValueId{own_count}, graph_.value_ids().count - own_count}) {
+      if (has_a_name(value)) names.rename(value, graph_[value].name);
+    }
     for (uint32_t index = own_count; index < graph_.value_ids().size(); ++index) {
       const ValueId value{index};
-      if (graph_[value].erased || graph_[value].name.empty() || graph_[value].scope != kMain) continue;
-      names.rename(value, graph_[value].name);
-      for (const ValueId own : names.find(graph_[value].name)) {
-        if (index_of(own) >= own_count || graph_[own].scope != kMain || graph_[value].unnamed) continue;
+      const std::string_view name = graph_[value].name;
+      const auto rivals = has_a_name(value) ? holders.find(name) : holders.end();
+      for (ValueId loser = ValueId::None; rivals != holders.end() && !rivals->second.empty() && loser != value;) {
+        const ValueId own = rivals->second.back();
         const bool both_show = graph_.is_interface(own) && graph_.is_interface(value);
-        const ValueId loser = (both_show ? comes_second : !graph_.is_interface(value)) ? value : own;
-        const std::string_view name = graph_[loser].name;
+        loser = (both_show ? comes_second : !graph_.is_interface(value)) ? value : own;
+        if (loser == own) rivals->second.pop_back();
         names.name_later(loser, name);
         if (!both_show) continue;
         names.name_the_rest();
@@ -216,6 +249,8 @@ class Join {
   Evaluator& evaluator_;
   Graph& graph_;
   Graph& other_;
+  Interface own_;
+  Interface of_other_;
   Copier copier_;
   Connections forwards_;   // into the other model
   Connections backwards_;  // out of it

@@ -10,6 +10,7 @@ namespace rw {
 std::vector<ValueId> named_values(Evaluator& evaluator, const Datum& names, std::optional<ScopeId>& scope) {
   const Graph& graph = evaluator.graph;
   std::vector<ValueId> values;
+  absl::flat_hash_set<ValueId> seen;
   for (const Datum& name : names.is(Datum::Kind::List) ? names.list() : std::span(&names, names.is_none() ? 0 : 1)) {
     const ValueId value = evaluator.names.require_one(as_text(name), scope.value_or(ScopeId{}));
     if (graph[graph[value].scope].kind != Scope::Kind::Entry) {
@@ -18,7 +19,7 @@ std::vector<ValueId> named_values(Evaluator& evaluator, const Datum& names, std:
     if (scope.value_or(graph[value].scope) != graph[value].scope) {
       throw Misuse(fmt::format("{} lies in another graph than the other names", quote(name.text())));
     }
-    if (std::ranges::find(values, value) != values.end()) {
+    if (!seen.insert(value).second) {
       throw Misuse(fmt::format("{} is named twice", quote(name.text())));
     }
     scope = evaluator.scope = graph[value].scope;
@@ -83,8 +84,9 @@ std::vector<ValueId> Region::missing_bounds(ScopeId scope, std::span<const Value
   absl::flat_hash_set<ValueId> bounded = bounds_;
   absl::flat_hash_set<ValueId> loose(loose_inputs_.begin(), loose_inputs_.end());
   std::vector<ValueId> missing;
+  absl::flat_hash_set<ValueId> listed;
   const auto miss = [&](ValueId value) {
-    if (!bounded.contains(value) && loose.contains(value) && std::ranges::find(missing, value) == missing.end()) {
+    if (!bounded.contains(value) && loose.contains(value) && listed.insert(value).second) {
       missing.push_back(value);
     }
   };
@@ -114,8 +116,15 @@ UsualNames usual_names(const Evaluator& evaluator) {
   return {stated("main_input"), stated("main_output")};
 }
 
-void put_first(Graph& graph, std::span<const NodeId> boundary) {
-  for (size_t i = 0; i < boundary.size(); ++i) graph.move_in_interface(boundary[i], i);
+absl::flat_hash_map<ValueId, NodeId> outputs_by_value(const Graph& graph, ScopeId scope) {
+  absl::flat_hash_map<ValueId, NodeId> outputs;
+  for (const NodeId output : graph[scope].outputs) outputs.try_emplace(graph.boundary_value(output), output);
+  return outputs;
+}
+
+void erase_nodes(Graph& graph, std::span<const NodeId> nodes, std::vector<ValueId>& released) {
+  graph.take_out_of_interface(nodes);
+  for (const NodeId node : nodes) graph.erase_node(node, released);
 }
 
 }  // namespace rw

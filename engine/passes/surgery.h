@@ -47,7 +47,10 @@ struct UsualNames {
 };
 UsualNames usual_names(const Evaluator& evaluator);
 
-// Gives the scope's inputs, or its outputs, this order; those that are not listed follow.
-void put_first(Graph& graph, std::span<const NodeId> boundary);
+// For each of the scope's output values, the first Output node that reads it.
+absl::flat_hash_map<ValueId, NodeId> outputs_by_value(const Graph& graph, ScopeId scope);
+
+// They lie in one scope, and only earlier ones of them may read their results.
+void erase_nodes(Graph& graph, std::span<const NodeId> nodes, std::vector<ValueId>& released);
 
 }  // namespace rw

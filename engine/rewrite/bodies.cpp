@@ -62,6 +62,7 @@ void Rewriter::fill_bodies() {
     for (const Datum& output : body.outputs) {
       graph_.add_boundary(Node::Role::Output, body.target, inside(home, output.value()));
     }
+    graph_.take_out_of_interface(old_outputs);
     for (const NodeId output : old_outputs) graph_.erase_node(output, released_);
   }
 }
@@ -99,7 +100,7 @@ void Rewriter::expand_inlined_graphs() {
     for (const ValueId copy : copies) {
       if (graph_[copy].erased || graph_[copy].name.empty() || graph_.is_interface(copy)) continue;
       evaluator_.names.rename(copy, graph_[copy].name);
-      if (evaluator_.names.find(graph_[copy].name).size() > 1) evaluator_.names.name_later(copy, graph_[copy].name);
+      if (evaluator_.names.find(graph_[copy].name, 2).size() > 1) evaluator_.names.name_later(copy, graph_[copy].name);
     }
     for (const std::vector<NodeId>* nodes : {&copier.made, &made_}) std::ranges::copy(*nodes, std::back_inserter(made));
     std::ranges::copy(moved_uses_, std::back_inserter(moved_uses));

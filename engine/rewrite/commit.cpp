@@ -8,6 +8,7 @@ void Rewriter::commit() {
   const auto first_new_node = static_cast<NodeId>(graph_.node_ids().size());
   add_nodes();
   graph_.redirect(redirects_, first_new_node, moved_uses_);
+  evaluator_.note_moved(moved_uses_);
   if (!control_edges_.before.empty() || !control_edges_.after.empty()) move_control_edges();
   erase_unused();
   name_values();
@@ -16,6 +17,7 @@ void Rewriter::commit() {
 
 void Rewriter::commit_forwarding() {
   graph_.redirect(redirects_, NodeId::None, moved_uses_);
+  evaluator_.note_moved(moved_uses_);
   released_.push_back(redirects_[0].old);
   erase_released();
 }
@@ -135,6 +137,17 @@ void Rewriter::erase_unused() {
   erase_released();
 }
 
+bool Rewriter::has_used_result(NodeId node) {
+  constexpr size_t kMany = 16;
+  const IdRange<ValueId> results = graph_[node].results;
+  size_t first = 0;
+  size_t& place = results.size() > kMany ? used_results_[node] : first;
+  for (size_t left = results.size(); left > 0; --left, place = place + 1 < results.size() ? place + 1 : 0) {
+    if (graph_[results[place]].use_count > 0) return true;
+  }
+  return false;
+}
+
 size_t Rewriter::erase_released() {
   size_t erased = 0;
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows
@@ -147,10 +160,9 @@ size_t Rewriter::erase_released() {
       continue;
     }
     const Node& node = graph_[value.producer];
-    bool needed = node.role != Node::Role::Compute ||
-                  (node.has_control_edges && !graph_.control_edges(value.producer).after.empty());
-    for (size_t r = 0; !needed && r < node.results.size(); ++r) needed = graph_[node.results[r]].use_count > 0;
-    if (needed || effects_.of(value.producer) == Effect::Writes) continue;
+    const bool needed = node.role != Node::Role::Compute ||
+                        (node.has_control_edges && !graph_.control_edges(value.producer).after.empty());
+    if (needed || has_used_result(value.producer) || effects_.of(value.producer) == Effect::Writes) continue;
     graph_.erase_node(value.producer, released_);
     ++erased;
   }
@@ -160,14 +172,15 @@ size_t Rewriter::erase_released() {
 // A new value takes the name of the one that it replaces, if that one is gone. Other names are made from that.
 void Rewriter::name_values() {
   Names& names = evaluator_.names;
+  for (const Naming& naming : namings_) {
+    if (naming.taken_from != ValueId::None) marks_of(naming.taken_from).loses_name = true;
+  }
   for (const Redirect& redirect : redirects_) {
     const Value old = graph_[redirect.old];
     for (const ValueId value : {redirect.at_boundary, redirect.replacement}) {
       inherit_origin(value, redirect.old);
       if (!draft_.is_new(value) || !old.erased) continue;
-      const bool name_is_taken =
-          std::ranges::any_of(namings_, [&](const Naming& n) { return n.taken_from == redirect.old; });
-      if (name_is_taken || marks_of(value).named) continue;
+      if (marks_of(redirect.old).loses_name || marks_of(value).named) continue;
       marks_of(value).named = true;
       old.unnamed ? names.name_later(value, old.name) : names.rename(value, old.name);
       const NodeId producer = graph_[value].producer;

@@ -1,5 +1,7 @@
 // Drafted graphs, and which drafted nodes go inside them: those that nothing outside needs.
 
+#include <absl/container/flat_hash_set.h>
+
 #include "dsl/text.h"
 #include "engine/eval/operators.h"
 #include "engine/graph/copy.h"
@@ -123,14 +125,14 @@ void Draft::settle_bodies() {
   for (Home home = 1; home <= bodies_.size(); ++home) {
     const std::span<Datum> outputs =
         bodies_[home - 1].owner == kNoNode ? std::span<Datum>() : bodies_[home - 1].outputs;
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const ValueId value = outputs[i].value();
-      const bool is_repeated =
-          std::ranges::any_of(outputs.first(i), [&](const Datum& other) { return other.value() == value; });
+    absl::flat_hash_set<ValueId> seen;
+    for (Datum& output : outputs) {
+      const ValueId value = output.value();
+      const bool is_repeated = !seen.insert(value).second;
       const NodeId producer = graph_[value].producer;
       const bool is_computed =
           node_of(value) != nullptr || (producer != NodeId::None && graph_[producer].role == Node::Role::Compute);
-      if (is_repeated || !is_computed || !is_own(value, home)) outputs[i] = Datum::of(identity_of(value, home));
+      if (is_repeated || !is_computed || !is_own(value, home)) output = Datum::of(identity_of(value, home));
     }
   }
   for (const DraftNode& node : nodes_) {

@@ -70,6 +70,8 @@ bool Driver::run_pass(std::span<const Rule* const> calls) {
   } catch (const Undefined& cause) {
     throw Error(pass_->span, cause.what());
   }
+  evaluator_.forget_identities();
+  matcher_.forget_users();
   // A pass may edit the graph without the rewriter.
   for (const NodeId node : names_authors ? graph_.node_ids() : IdRange<NodeId>()) {
     const bool is_new = index_of(node) >= was_erased.size();
@@ -112,11 +114,13 @@ bool Driver::run_stage(const Stage& stage) {
   if (stage.rules.empty()) return repeat(stage.repeated);
   if (stage.rules[0]->pass != nullptr) return run_pass(stage.rules);
   reach_ = std::ranges::max(stage.rules, {}, &Rule::depth)->depth - 1;
-  const bool visits_constants = std::ranges::any_of(stage.rules, &Rule::matches_constants);
+  std::vector<const Rule*> of_constants;
+  std::ranges::copy_if(stage.rules, std::back_inserter(of_constants), &Rule::matches_constants);
   const uint64_t start = rewrites_;
   // Conditions can depend on distant nodes, so only a whole pass without a change proves the fixed point.
   for (uint64_t before = start + 1; std::exchange(before, rewrites_) != rewrites_;) {
     evaluator_.flow.forget();
+    matcher_.forget_users();
     evaluator_.known_values.forget_all();
     for (const ScopeId scope : graph_.scope_ids()) {
       worklist_.push_all(scope, [&](NodeId node) { return stage.tree.starts_at(evaluator_.op_of(node)); });
@@ -133,10 +137,10 @@ bool Driver::run_stage(const Stage& stage) {
       }
       if (rewrites_ != untouched && !graph_[node].erased) worklist_.push(node);
     }
-    for (const ValueId value : visits_constants ? graph_.value_ids() : IdRange<ValueId>()) {
-      for (const Rule* rule : stage.rules) {
+    for (const ValueId value : of_constants.empty() ? IdRange<ValueId>() : graph_.value_ids()) {
+      for (const Rule* rule : of_constants) {
         const Value& constant = graph_[value];
-        if (rule->matches_constants && constant.is_constant() && constant.use_count > 0) {
+        if (constant.is_constant() && constant.use_count > 0) {
           try_rule(*rule, Datum::of(value), NodeId::None);
         }
       }
@@ -223,6 +227,10 @@ void Driver::revisit_neighbours() {
     for (const UseId use : graph_.uses(value)) worklist_.push_with_users(graph_[use].user, reach_);
   }
   for (const NodeId node : rewriter_.made()) worklist_.push(node);
+  // Or each link of a chain that collapses would hand all these uses on to the one before.
+  if (const std::span<const UseId> moved = rewriter_.moved_uses(); moved.size() > Worklist::kWide) {
+    worklist_.postpone(graph_[graph_[moved[0]].value].producer);
+  }
   for (const UseId use : rewriter_.moved_uses()) worklist_.push_with_users(graph_[use].user, reach_);
 }
 

@@ -1,7 +1,5 @@
 #include "engine/rewrite/effects.h"
 
-#include <absl/container/flat_hash_set.h>
-
 namespace rw {
 namespace {
 
@@ -39,22 +37,38 @@ Effect Effects::of(const NodeView& node, std::span<const ScopeId> scopes) {
 
 Effect Effects::of_scopes(std::span<const ScopeId> scopes) {
   Effect strongest = Effect::None;
-  for (const ScopeId start : scopes) {
-    const auto [known, is_new] = of_scope_.try_emplace(start, Effect::None);
-    absl::flat_hash_set<ScopeId> seen = {start};
-    for (std::vector<ScopeId> pending(is_new ? 1 : 0, start); !pending.empty();) {
-      const ScopeId scope = pending.back();
-      pending.pop_back();
-      for (const NodeId node : graph_.nodes(scope)) {
-        known->second = std::max(known->second, own(node));
-        for (const ScopeId called : graph_.scopes_of(node)) {
-          if (seen.insert(called).second) pending.push_back(called);
-        }
-      }
-    }
-    strongest = std::max(strongest, known->second);
+  for (const ScopeId scope : scopes) {
+    if (of_scope_.try_emplace(scope, Effect::None).second) survey(scope);
+    strongest = std::max(strongest, of_scope_[scope]);
   }
   return strongest;
+}
+
+// Settles all that it calls as well, so that each graph is read once. Calls may recur.
+void Effects::survey(ScopeId start) {
+  absl::flat_hash_map<ScopeId, std::vector<ScopeId>> callers;
+  std::vector<std::pair<ScopeId, Effect>> found;
+  for (std::vector<ScopeId> pending = {start}; !pending.empty();) {
+    const ScopeId scope = pending.back();
+    pending.pop_back();
+    Effect effect = Effect::None;
+    for (const NodeId node : graph_.nodes(scope)) {
+      effect = std::max(effect, own(node));
+      for (const ScopeId called : graph_.scopes_of(node)) {
+        if (of_scope_.try_emplace(called, Effect::None).second) pending.push_back(called);
+        effect = std::max(effect, of_scope_[called]);
+        callers[called].push_back(scope);
+      }
+    }
+    found.emplace_back(scope, effect);
+  }
+  while (!found.empty()) {
+    const auto [scope, effect] = found.back();
+    found.pop_back();
+    if (effect <= of_scope_[scope]) continue;
+    of_scope_[scope] = effect;
+    for (const ScopeId caller : callers[scope]) found.emplace_back(caller, effect);
+  }
 }
 
 }  // namespace rw

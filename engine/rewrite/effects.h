@@ -25,6 +25,7 @@ class Effects {
   Effect own(NodeId node);
   Effect of_operand(const Op& op, ValueId operand) const;
   Effect of_scopes(std::span<const ScopeId> scopes);
+  void survey(ScopeId start);
 
   Evaluator& evaluator_;
   const Graph& graph_;

@@ -14,11 +14,8 @@ Gates::Condition Gates::of(ValueId value) {
   if (producer == NodeId::None) return kAlways;
   const Condition condition = of(producer);
   if (!evaluator_.op_of(producer).is(Trait::Fork) || graph_[producer].operands.empty()) return condition;
-  ValueId predicate = graph_.operand(producer, graph_[producer].operands.size() - 1);
-  for (NodeId node = graph_[predicate].producer; node != NodeId::None && evaluator_.op_of(node).is(Trait::Identity);
-       node = graph_[predicate].producer) {
-    predicate = graph_.operand(node, 0);
-  }
+  const ValueId predicate =
+      evaluator_.behind_identities(graph_.operand(producer, graph_[producer].operands.size() - 1));
   const uint32_t port = index_of(value) - index_of(graph_[producer].results.first);
   const auto [branch, is_new] = of_branch_.try_emplace({predicate, condition, port}, last_ + 1);
   last_ += is_new ? 1 : 0;

@@ -34,14 +34,8 @@ void Rewriter::pair_boundaries() {
 
 // Whether an Output or Keep node that the rule did not match reads the value.
 bool Rewriter::needs_its_name(ValueId value) const {
-  uint32_t left = graph_[value].boundary_uses;
-  for (size_t i = 0; left > 0 && i < matched_.size(); ++i) {
-    const NodeId node = matched_[i];
-    left -= graph_[node].role == Node::Role::Output && has(node, kOfMainPattern) && graph_.operand(node, 0) == value
-                ? 1
-                : 0;
-  }
-  return left > 0;
+  return graph_[value].boundary_uses >
+         (index_of(value) < value_marks_.size() ? value_marks_[value].matched_outputs : 0);
 }
 
 // Makes `value` something that can carry `name`, which `holder` has now: itself, a copy, or an identity of it.

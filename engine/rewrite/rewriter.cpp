@@ -85,6 +85,9 @@ Rewriter::Outcome Rewriter::check() {
 
   for (const Claim& claim : claims_) {
     if (!has(claim.node, kClaimed)) matched_.push_back(claim.node);
+    if (graph_[claim.node].role == Node::Role::Output && claim.group == kMainGroup) {
+      ++marks_of(graph_.operand(claim.node, 0)).matched_outputs;
+    }
     mark(claim.node, kClaimed | (claim.group == kMainGroup ? kOfMainPattern : 0));
   }
   std::ranges::sort(matched_, std::greater(), [&](NodeId node) { return graph_[node].order; });

@@ -60,6 +60,8 @@ class Rewriter {
     uint32_t redirect = 0;  // one more than its place in `redirects_`
     bool retained = false;  // the replacement reads it
     bool named = false;     // it has been promised an interface name
+    bool loses_name = false;
+    uint32_t matched_outputs = 0;  // the Output nodes of the main pattern that read it
   };
   // A new Input or Output, and the matched one whose place it takes.
   struct Boundary {
@@ -156,6 +158,7 @@ class Rewriter {
   void move_control_edges();
   void name_values();
   void erase_unused();
+  bool has_used_result(NodeId node);
   size_t erase_released();
   // bodies.cpp
   void allot_bodies();
@@ -198,6 +201,7 @@ class Rewriter {
   std::vector<Copier> copiers_;  // one for each drafted graph
   IdVector<NodeId, uint8_t> marks_;
   IdVector<ValueId, ValueMarks> value_marks_;
+  absl::flat_hash_map<NodeId, size_t> used_results_;  // of a node that has many, the one last found in use
   std::vector<NodeId> marked_nodes_;
   std::vector<ValueId> marked_values_;
   std::vector<NodeId> made_;
