@@ -1,12 +1,15 @@
-"""The chain beside MLIR and onnxscript."""
+"""The chain beside MLIR and onnxscript, and a small model beside the start of Python."""
 
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from bench.chain_models import MLIR_OPT, RULES, mlir_chain, onnx_chain, our_rules
 from bench.timing import (
     OUTPUTS,
+    REWRITE,
+    ROOT,
     Command,
     Row,
     mebibytes,
@@ -22,20 +25,22 @@ from bench.timing import (
 ONNXSCRIPT = """
 import sys
 import onnx
-from onnxscript import rewriter
+from onnx_ir.passes.common import IdentityEliminationPass
+from onnxscript import ir, rewriter
 from onnxscript.rewriter.pattern import RewriteRule as Rule
+
+def transposes(op, x, p, q):
+    return op.Transpose(op.Transpose(x, perm=p), perm=q)
 
 def inverse(context, x, p, q):
     return [p.value[i] for i in q.value] == list(range(len(q.value)))
 
 rules = [
     Rule(lambda op, x: op.Neg(op.Neg(x)), lambda op, x: op.Identity(x)),
-    Rule(lambda op, x, p, q: op.Transpose(op.Transpose(x, perm=p), perm=q), lambda op, x, **_: op.Identity(x), inverse),
+    Rule(transposes, lambda op, x, **_: op.Identity(x), inverse),
     Rule(lambda op, x: op.Relu(op.Relu(x)), lambda op, x: op.Relu(x)),
 ]
 model = onnx.load(sys.argv[1])
-from onnxscript import ir
-from onnx_ir.passes.common import IdentityEliminationPass
 model = IdentityEliminationPass()(rewriter.rewrite(ir.from_proto(model), rules)).model
 assert len(model.graph) == int(sys.argv[3]), len(model.graph)
 onnx.save(ir.to_proto(model), sys.argv[2])
@@ -75,6 +80,10 @@ def rows() -> Iterator[Row]:
     yield Row("the same with 1,000 rules", many, "4 rules", usual, 1.5)
     compiling = phase(rewriting(onnx_chain(10), our_rules(1000)), "compile", 15)
     yield Row("compiling 1,000 rules", compiling, "MLIR PDL", mlir_pass(mlir(10, 1000), 3), 1 / 5)
+    python = seconds([Path(sys.executable).resolve(), "-c", "pass"], 51)
+    for name in ("model.onnx", "model.tflite"):
+        small = seconds([REWRITE, ROOT / "examples" / name, "-o", OUTPUTS], 51)
+        yield Row(f"`std/optimize` on examples/{name}", small, "`python3 -c pass`", python, 1)
 
 
 if __name__ == "__main__":

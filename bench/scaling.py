@@ -20,7 +20,7 @@ from pathlib import Path
 from bench import shapes
 from bench.emitters import FORMATS, Format
 from bench.shapes import Builder, Net, built
-from bench.timing import OUTPUTS, REWRITE, WORK, Command, clear_outputs, generated
+from bench.timing import OUTPUTS, REWRITE, WORK, Command, clear_outputs, generated, output_of
 
 SIZES = (10_000, 100_000)
 MOST_GROWTH = 15
@@ -100,6 +100,13 @@ def fuse(s: Subject, into: str) -> Command:
     return s.apply(f"run fuse(inputs={s.names(s.net.inputs)}, outputs={s.names(s.net.outputs)}, {into})")
 
 
+def compare(s: Subject, command: str) -> Command:
+    """With what the usual rules make of it."""
+    after = WORK / f"after_{s.size}{s.format.suffix}"
+    output_of([*s.apply(RULES)[:-1], after])
+    return [REWRITE, command, s.model, after]
+
+
 def shape(s: Subject) -> Command:
     extents = {"darknet": '["batch", 2, 4, 4]', "kaldi": '["n", 2]'}.get(s.format.name)
     return s.each('run shape("{}", ' + (extents or str([3, *s.net.extents[s.net.inputs[0]][1:]])) + ")", s.net.inputs)
@@ -116,6 +123,9 @@ COMMANDS: dict[str, Callable[[Subject], Command]] = {
     "refused": lambda s: s.apply(REFUSED),
     "idle": idle_rules,
     "explain": lambda s: [*s.apply(f"{RULES}\n{REFUSED}"), "--explain", "refused", "--explain", "twice"],
+    "html": lambda s: [*s.apply(RULES), "--html", OUTPUTS / "page.html"],
+    "diff": lambda s: compare(s, "diff"),
+    "learn": lambda s: compare(s, "learn"),
     "fold": lambda s: s.apply("run fold"),
     "cse": lambda s: s.apply("run cse"),
     "prune": lambda s: s.apply("run prune"),
@@ -146,28 +156,28 @@ SHAPES: dict[Builder, str] = {
     shapes.unsorted: "rules info",
     shapes.one_name: "rules print join",
     shapes.long_names: "rules print refused join rename",
-    shapes.users: "rules roots lonely_roots cse refused find cut fuse shape idle explain c++ python",
+    shapes.users: "rules roots lonely_roots cse refused find cut fuse shape idle explain diff learn c++ python",
     shapes.chain_to_users: "rules bypass",
-    shapes.operands: "rules bypass print shape function opset",
+    shapes.operands: "rules bypass print shape function opset diff learn",
     shapes.transposed_operands: "",
     shapes.operands_and_users: "rules cse find",
     shapes.growing_concats: "",
     shapes.results: "rules cut find print shape boundary opset",
     shapes.constant_results: "fold prune",
-    shapes.shared_constant: "rules constant_roots cse fold function find",
+    shapes.shared_constant: "rules constant_roots cse fold function find diff",
     shapes.weights: "constant_roots cse",
     shapes.defaults: "freeze",
-    shapes.diamonds: "rules roots lonely_roots cut fuse",
+    shapes.diamonds: "rules roots lonely_roots cut fuse diff learn html",
     shapes.transposes: "",
     shapes.transposed_diamonds: "",
     shapes.identities: "bypass fold find",
     shapes.tapped_identities: "bypass find",
-    shapes.interface: "rules boundary print info cut cut_inputs join fuse function expose rename reorder shape",
+    shapes.interface: "rules boundary print info cut cut_inputs join fuse function expose rename reorder shape diff",
     shapes.outputs: "boundary cut expose reorder fuse",
     shapes.dynamic: "rules shape print",
     shapes.shape_arithmetic: "fold cse shape",
     shapes.control_edges: "rules cut prune function join",
-    shapes.subgraphs: "rules cse print info cut join shape",
+    shapes.subgraphs: "rules cse print info cut join shape diff",
 }
 
 

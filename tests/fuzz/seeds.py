@@ -1,4 +1,4 @@
-"""`python -m tests.fuzz.seeds FILES SEEDS` makes each target's first inputs from our rules and the small models in FILES."""
+"""`python -m tests.fuzz.seeds FILES SEEDS` makes first inputs of our rules and of the small models in FILES."""
 
 import hashlib
 import json

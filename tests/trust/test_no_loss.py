@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import onnx
@@ -47,7 +48,8 @@ class Job:
             (self.folder / name).write_bytes(data)
         command = [BUILD / "rewrite", "--quiet", *self.edit, self.names[0], "-o", self.names[0]]
         tracer = ["strace", "-o", self.log, "-e", f"trace={CALLS.replace(',', ',?')}", *options]
-        return subprocess.run([*tracer, *command], cwd=self.folder, capture_output=True, text=True)
+        heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a job in the background ignores it
+        return subprocess.run([*tracer, *command], cwd=self.folder, capture_output=True, text=True, preexec_fn=heed)
 
     def at_each_call(self, fault):
         for name, count in Counter(self.calls).items():
