@@ -48,7 +48,9 @@ std::string Explanation::str() const {
 
 std::string RuleReport::why_not() const {
   if (refused) return fmt::format("refused: {}: {} ({})", refused->node, refused->reason, refused->location.str());
-  return closest ? fmt::format("closest: {} {} ({})", closest->node, closest->reason, closest->location.str()) : "";
+  if (!closest) return "";
+  if (closest->node.empty()) return closest->reason;
+  return fmt::format("closest: {} {} ({})", closest->node, closest->reason, closest->location.str());
 }
 
 std::string Violation::str() const {

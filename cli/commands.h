@@ -54,6 +54,7 @@ ExitStatus info(const InfoOptions& options);
 struct TestOptions {
   std::vector<std::string> files;
   std::vector<std::string> settings;
+  std::string dialect;
   bool searches = false;
   size_t effort = 200;
   bool verifies = false;

@@ -39,7 +39,7 @@ std::vector<RuleSource> sources_in_order(const CLI::App& app, const CLI::Option*
   const std::string extra = app.remaining(true)[0];
   std::vector<std::string> known;
   if (extra.starts_with('-')) {
-    for (const CLI::Option* option : used.get_options()) known.push_back(option->get_name());
+    for (const CLI::Option* option : used.get_options(&CLI::Option::nonpositional)) known.push_back(option->get_name());
     throw Error(fmt::format("unknown option `{}`", printable(extra)),
                 suggestion_or_list(extra.substr(0, extra.find('=')), known, "options"));
   }
@@ -140,6 +140,7 @@ ExitStatus run(int argc, char** argv) {
 
   add_verify_flag(*test_command, testing.verifies, testing.verifying,
                   "Also runs each graph before and after on the real runtime");
+  test_command->add_option("--dialect", testing.dialect, "Only this dialect")->type_name("DIALECT");
   add_search_flag(*test_command, testing);
 
   FormatOptions formatting;

@@ -5,7 +5,6 @@
 
 #include <CLI/CLI.hpp>
 
-#include "adapters/formats.h"
 #include "author/rule_files.h"
 #include "author/search/search.h"
 #include "cli/terminal.h"
@@ -93,17 +92,15 @@ ExitStatus search(const TestOptions& options) {
   const search::SearchOptions searching{parse_settings(options.settings),
                                         options.effort,
                                         {.tolerance = given.tolerance, .timeout = given.timeout, .seed = given.seed}};
-  const std::vector<std::string> files = author::rule_files(options.files);
+  const std::vector<author::Section> sections = author::sections_of(options.files, options.dialect);
   Script script;
   Totals totals;
-  for (const std::string& file : files) {
-    for (const std::string& dialect : dialects_of({RuleSource::Kind::File, file}, standard_library())) {
-      const search::Findings findings = search::search(file, dialect, searching, script);
-      print_findings(findings, fmt::format("{} for {}", printable(file), dialect));
-      add_up(findings, totals);
-    }
+  for (const auto& [file, dialect] : sections) {
+    const search::Findings findings = search::search(file, dialect, searching, script);
+    print_findings(findings, fmt::format("{} for {}", printable(file), dialect));
+    add_up(findings, totals);
   }
-  for (const std::string& file : files) totals.imported.erase(printable(file));
+  for (const author::Section& section : sections) totals.imported.erase(printable(section.file));
   print_gap("no test reaches", totals.untested);
   print_gap("never compared", totals.uncompared);
   print_gap("imported, and so not searched", totals.imported);

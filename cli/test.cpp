@@ -17,17 +17,14 @@ ExitStatus test(const TestOptions& options) {
   std::vector<TestResult> results;
   std::optional<author::Trials> trials;
   if (options.verifies) trials.emplace();
-  for (const std::string& file : author::rule_files(options.files)) {
-    const std::vector<std::string> dialects = dialects_of({RuleSource::Kind::File, file}, standard_library());
-    for (const std::string& dialect : dialects) {
-      const std::array<RuleSource, 1> sources = {{{RuleSource::Kind::File, file}}};
-      const Rules rules(dialect, sources, standard_library(),
-                        {.params = parse_settings(options.settings), .with_tests = true});
-      std::vector<TestResult> own = rules.run_tests();
-      for (size_t i = 0; i < own.size(); ++i) {
-        if (trials && !own[i].failure) trials->add(rules, dialect, i, results.size());
-        results.push_back(std::move(own[i]));
-      }
+  for (const auto& [file, dialect] : author::sections_of(options.files, options.dialect)) {
+    const std::array<RuleSource, 1> sources = {{{RuleSource::Kind::File, file}}};
+    const Rules rules(dialect, sources, standard_library(),
+                      {.params = parse_settings(options.settings), .with_tests = true});
+    std::vector<TestResult> own = rules.run_tests();
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (trials && !own[i].failure) trials->add(rules, dialect, i, results.size());
+      results.push_back(std::move(own[i]));
     }
   }
   if (trials) {

@@ -228,14 +228,22 @@ def group_name(op: Op) -> str:
     return "".join(word[:1].upper() + word[1:] for word in op.name.split("_"))
 
 
+def group(op: Op) -> str:
+    head = wrapped(f"attributes {group_name(op)}(", [attribute_text(op, a) for a in op.attributes], ")")
+    lines = [
+        f'  require {a.name} in {json.dumps(a.choices)}, "MXNet has no such {a.name}"\n'
+        for a in op.attributes
+        if a.kind == "s" and a.choices and a.default != "None"
+    ]
+    return f"{head} {{\n{''.join(lines)}}}" if lines else head
+
+
 def rw_files(ops: list[Op]) -> dict[str, str]:
     files = [ROOT / "rules/mxnet/ops.rw", *ROOT.glob("rules/mxnet/ops/*.rw")]
     text = "".join(file.read_text() for file in files if file.stem not in ("registry", "signatures"))
     defined = set(re.findall(r"^op (\w+)\(", text, re.MULTILINE))
     groups = [
-        wrapped(f"attributes {group_name(op)}(", [attribute_text(op, a) for a in op.attributes], ")")
-        for op in ops
-        if op.name in defined and op.attributes and re.search(rf"\*\*{group_name(op)}\b", text)
+        group(op) for op in ops if op.name in defined and op.attributes and re.search(rf"\*\*{group_name(op)}\b", text)
     ]
     layouts = 'def channels_first(kernel) = "NCW" if len(kernel) == 1 else "NCDHW" if len(kernel) == 3 else "NCHW"'
     others = [definition(op) for op in ops if op.name not in defined]

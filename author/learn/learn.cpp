@@ -41,7 +41,10 @@ struct Plan {
   bool starts_with_passes = false;
   // A large region may be small changes that touch, and then the rules of those leave nothing of it.
   bool starts_small = false;
+  bool raises_opset = false;
 };
+
+int opset_of(const Outline& outline) { return (*outline.graph)[ScopeId{}].opset; }
 
 class Learner {
  public:
@@ -58,6 +61,7 @@ class Learner {
     };
     if (has_seen_nested_patterns_) consider({.starts_small = true});
     if (!best.is_done() || best.names_used > 0) consider({.starts_with_passes = true});
+    if (!best.is_done() && opset_of(*goal_) > opset_of(start_.left[kBefore])) consider({.raises_opset = true});
     return best;
   }
 
@@ -107,6 +111,11 @@ class Learner {
   Attempt follow(Plan plan) {
     constexpr int kMostRounds = 4;
     Attempt attempt = start_;
+    if (plan.raises_opset) {
+      const std::string statement = fmt::format("run opset({})\n", opset_of(*goal_));
+      attempt = extended(start_, statement).value_or(start_);
+      if (attempt.model != start_.model) attempt.text += "\n" + statement;
+    }
     for (const Surgery surgery : {Surgery::Rename, Surgery::Shape, Surgery::Expose}) {
       try_pass(attempt, statements_for(attempt.left, surgery), surgery == Surgery::Rename);
     }
@@ -190,10 +199,9 @@ class Learner {
     }
   }
 
-  static std::string commented(const Difference& difference, const Lesson& lesson) {
+  static std::string commented(const Difference& difference, const Lesson& lesson, size_t count) {
     return fmt::format("## Seen {}.\n{}",
-                       lesson.examples.size() == 1 ? "at " + place_of(difference, *lesson.first().region)
-                                                   : counted(lesson.examples.size(), "time"),
+                       count == 1 ? "at " + place_of(difference, *lesson.first().region) : counted(count, "time"),
                        rule_text(difference, lesson));
   }
 
@@ -215,7 +223,7 @@ class Learner {
         continue;
       }
       if (std::exchange(starts_stage, in_stages)) next->text += "\nstage " + lesson.name + "\n";
-      next->text += "\n" + commented(difference, lesson);
+      next->text += "\n" + commented(difference, lesson, rule.count);
       next->rule_names.insert(lesson.name);
       ++next->rule_count;
       next->ops_stated += lesson.first().steps.size() + lesson.first().made.size() + lesson.conditions.size();

@@ -38,8 +38,7 @@ void add_words(const Syntax& syntax, std::string_view context, std::vector<Word>
 
 std::vector<const Op*> tagged_ops(const Library& library) {
   std::vector<const Op*> ops;
-  for (const std::string& name : library.op_names()) {
-    const Op* op = library.find_op(name);
+  for (const Op* op : library.ops()) {
     if (!op->tags().empty() && !op->is_boundary()) ops.push_back(op);
   }
   return ops;

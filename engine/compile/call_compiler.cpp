@@ -21,6 +21,15 @@ void check_regex(const Code& pattern) {
   if (!regex.ok()) throw Error(pattern.span, "bad regular expression: " + printable(regex.error()));
 }
 
+std::string how_it_is_written(const Library& library, const Op& op) {
+  std::string signature;
+  for (const OperandDefinition& operand : op.definition().operands) {
+    signature += fmt::format("{}{}{}{}", signature.empty() ? "" : ", ", operand.variadic ? "*" : "", operand.name,
+                             operand.optional ? "?" : "");
+  }
+  return fmt::format("it is written {}({})", op_notation(library.dialect(), op.name()), signature);
+}
+
 }  // namespace
 
 const Function* function_named(std::string_view name) {
@@ -207,11 +216,6 @@ void ExpressionCompiler::check_operand_count(const Syntax& call, std::span<const
   };
   if (ops.empty() || std::ranges::any_of(ops, fits)) return;
   const OpDefinition& definition = ops[0]->definition();
-  std::string signature;
-  for (const OperandDefinition& operand : definition.operands) {
-    signature += fmt::format("{}{}{}{}", signature.empty() ? "" : ", ", operand.variadic ? "*" : "", operand.name,
-                             operand.optional ? "?" : "");
-  }
   const bool too_few = most < definition.fewest_operands();
   const bool exact = definition.fewest_operands() == definition.most_operands();
   throw Error(call.span,
@@ -221,7 +225,7 @@ void ExpressionCompiler::check_operand_count(const Syntax& call, std::span<const
                                     : "at most ",
                           counted(too_few ? definition.fewest_operands() : definition.most_operands(), "operand"),
                           too_few ? most : fewest),
-              fmt::format("it is written {}({})", op_notation(library.dialect(), ops[0]->name()), signature));
+              how_it_is_written(library, *ops[0]));
 }
 
 void ExpressionCompiler::check_attribute_name(const Syntax& name, std::span<const Op* const> ops) const {
@@ -240,11 +244,14 @@ void ExpressionCompiler::check_attribute_name(const Syntax& name, std::span<cons
       (std::ranges::find(known, text) != known.end() || text.size() < kLongName || suggestion(text, known).empty())) {
     return;
   }
+  const bool is_operand =
+      !ops.empty() && std::ranges::count(ops[0]->definition().operands, text, &OperandDefinition::name) > 0;
   throw Error(
       name.span,
       fmt::format("{} attribute `{}`",
                   ops.empty() ? "no op has the" : op_notation(library.dialect(), ops[0]->name()) + " has no", text),
-      suggestion_or_list(text, known, "attributes"));
+      is_operand ? "that is an operand: " + how_it_is_written(library, *ops[0])
+                 : suggestion_or_list(text, known, "attributes"));
 }
 
 Code ExpressionCompiler::compile_attribute(const Syntax& value, std::span<const Op* const> ops, std::string_view name) {
@@ -269,8 +276,9 @@ Code ExpressionCompiler::compile_make(const Syntax& call) {
     throw Error(callee.span, "a replacement makes one op; this belongs in a pattern");
   }
   if (callee.is(Kind::Member) && nature_of(callee) != Nature::Op) {
+    const std::string_view name = callee[1].text() == "astype" ? "cast" : callee[1].text();
     throw Error(callee[1].span, "a value has no methods",
-                fmt::format("call the function instead: `{}(x, ...)`", printable(callee[1].text())));
+                function_named(name) == nullptr ? "" : fmt::format("call the function instead: `{}(x, ...)`", name));
   }
   Code code{.kind = Code::Kind::Make, .args = {compile(callee)}, .span = call.span};
   if (!may_make_ops) {

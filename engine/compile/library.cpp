@@ -63,6 +63,8 @@ std::string_view standard_name(std::string_view path) {
       known.push_back(fmt::format("std/{}", file.name));
     }
   }
+  std::ranges::sort(known);
+  known.erase(std::ranges::unique(known).begin(), known.end());
   const std::string path = fmt::format("std/{}", name);
   fail(at, fmt::format("there is no {}", printable(path)), suggestion_or_list(path, known, "standard rule files"));
 }

@@ -1,4 +1,7 @@
 // The node at which a rule that never fired came closest to matching.
+#include <absl/container/flat_hash_set.h>
+#include <fmt/ranges.h>
+
 #include "engine/match/mismatch.h"
 #include "engine/match/search.h"
 #include "engine/text/notation.h"
@@ -35,6 +38,19 @@ std::vector<std::optional<Miss>> closest_misses(Evaluator& evaluator, Matcher& m
     }
   }
 
+  absl::flat_hash_set<const Op*> gone;
+  for (const NodeId node : graph.node_ids()) {
+    if (graph[node].erased && graph[node].role == Node::Role::Compute) gone.insert(&evaluator.op_of(node));
+  }
+
+  const auto absent = [&](const Rule& rule, std::span<const Op* const> wanted) -> std::optional<Miss> {
+    if (rule.matches_constants || wanted.empty() || std::ranges::count(wanted, nullptr) > 0) return std::nullopt;
+    std::vector<std::string> names;
+    for (const Op* op : wanted) names.push_back(op_notation(graph.dialect(), op->name()));
+    const bool had_one = std::ranges::any_of(wanted, [&](const Op* op) { return gone.contains(op); });
+    return Miss{"", fmt::format("the model has no {}{}", fmt::join(names, " or "), had_one ? " any more" : ""),
+                rule.span.location()};
+  };
   const auto closest = [&](const Rule& rule) -> std::optional<Miss> {
     std::vector<const Op*> tried;
     NodeId root = NodeId::None;
@@ -51,7 +67,7 @@ std::vector<std::optional<Miss>> closest_misses(Evaluator& evaluator, Matcher& m
         if (failure->reach > farthest.reach) std::tie(root, farthest) = std::pair(node, *failure);
       }
     }
-    if (root == NodeId::None) return std::nullopt;
+    if (root == NodeId::None) return absent(rule, tried);
     const Mismatch mismatch = diagnose(evaluator, matcher, rule, evaluator.handle(root), farthest);
     const std::string node = describe(graph, root);
     return Miss{node, about_root(node, mismatch.sentence), mismatch.span.location()};

@@ -90,6 +90,7 @@ Explainer::Explainer(Evaluator& evaluator, const Rule& rule)
 void Explainer::begin(const Stage& stage) {
   end_stage();
   stage_ = &stage;
+  is_own_product_.resize(graph_.node_ids().size());
   is_own_stage_ = std::ranges::count(stage.rules, &rule_) > 0;
   if (!is_own_stage_) return;
   survey(Time::Before);
@@ -124,6 +125,7 @@ void Explainer::attempted(const Attempt& attempt) {
   for (const Claim& claim : has_changed ? attempt.claims : std::span<const Claim>()) {
     takings_[claim.node] = {&attempt.rule, attempt.root, is_own_stage_, graph_[claim.node].erased};
   }
+  is_own_product_.resize(graph_.node_ids().size(), &attempt.rule == &rule_);
   if (&attempt.rule != &rule_) return;
   Record& record = record_of(attempt.root);
   fired_ += has_changed ? 1 : 0;
@@ -271,8 +273,10 @@ rewrite::Explanation Explainer::finish() {
   Groups groups;
   for (const auto& [key, record] : records_) {
     if (record.fired) continue;
+    const NodeId node = node_behind(graph_, record.root);
+    if (!has_matched(record.kind) && index_of(node) < is_own_product_.size() && is_own_product_[index_of(node)])
+      continue;
     if (!has_matched(record.kind) && is_gone(record)) {
-      const NodeId node = node_behind(graph_, record.root);
       if (newest[record.name] != &record || (node != NodeId::None && taking_of(node).rule == &rule_)) continue;
     }
     groups.add(record.kind, record.kind == Kind::Taken ? taken(record) : record.mismatch, record.name, record.reach);

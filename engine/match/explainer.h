@@ -67,6 +67,7 @@ class Explainer final : public Watcher {
   const Stage* stage_ = nullptr;
   bool is_own_stage_ = false;
   bool has_run_ = false;
+  std::vector<bool> is_own_product_;
   size_t nodes_seen_ = 0;
   size_t fired_ = 0;
   std::map<std::pair<Datum::Kind, int64_t>, Record> records_;

@@ -267,12 +267,32 @@ class Diagnosis {
     const std::string_view pass = is_value && graph_[in_.value()].storage == Value::Storage::Default ? "freeze"
                                   : is_value && !evaluator_.known_value(in_.value()).is_unknown()    ? "fold"
                                                                                                      : "";
+    const NodeId producer = is_value ? graph_[in_.value()].producer : NodeId::None;
+    const bool may_be_weights = is_value && graph_[graph_[in_.value()].scope].kind == Scope::Kind::Entry &&
+                                (producer == NodeId::None || (graph_[producer].role == Node::Role::Input &&
+                                                              graph_.place_in_interface(producer) > 0));
     return {.title = "a value is not a constant",
             .expected = "a constant",
             .found = origin(in_),
-            .edit = pass.empty() ? edit : fmt::format("put `run {}` before the rule, which makes it one", pass),
+            .edit = !pass.empty()    ? fmt::format("put `run {}` before the rule, which makes it one", pass)
+                    : may_be_weights ? edit + "; if the model lacks its weights, name them with --weights"
+                                     : edit,
             .general_edit = edit,
             .sentence = fmt::format("reads {}, which is not a constant", notation(graph_, in_))};
+  }
+
+  bool are_twins(const Datum& a, const Datum& b) const {
+    const NodeId first = node_behind(graph_, a);
+    const NodeId second = node_behind(graph_, b);
+    if (first == NodeId::None || second == NodeId::None || first == second) return false;
+    const Node& one = graph_[first];
+    const Node& other = graph_[second];
+    bool is_alike = one.role == Node::Role::Compute && one.op == other.op && one.attributes == other.attributes &&
+                    one.operands.size() == other.operands.size();
+    for (size_t i = 0; is_alike && i < one.operands.size(); ++i) {
+      is_alike = graph_.operand(first, i) == graph_.operand(second, i);
+    }
+    return is_alike;
   }
 
   Mismatch two_values() {
@@ -282,7 +302,10 @@ class Diagnosis {
         .title = is_open ? "two values are not known to be equal" : "one name has two values",
         .expected = "the same wherever " + source_ + " stands",
         .found = fmt::format("{} here, and {} before", shown(evaluator_, in_), shown(evaluator_, bound)),
-        .edit = is_open ? fmt::format("{}, or use another name here", kFixShapes) : "use another name here",
+        .edit = is_open                 ? fmt::format("{}, or use another name here", kFixShapes)
+                : are_twins(bound, in_) ? "put `run cse` before the rule, which merges their ops"
+                                        : "use another name here",
+        .general_edit = "use another name here",
         .sentence = fmt::format("has {} where {} is {}", shown(evaluator_, in_), source_, shown(evaluator_, bound))};
   }
 

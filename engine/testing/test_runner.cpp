@@ -84,7 +84,7 @@ class TestRun {
     }
     const std::vector<std::optional<Miss>> misses = closest_misses(evaluator_, matcher_, silent);
     for (size_t i = 0, shown = 0; i < misses.size() && shown < kMostMisses; ++i) {
-      if (misses[i]) add_miss(*silent[i], "closest: {}", *misses[i]);
+      if (misses[i] && !misses[i]->node.empty()) add_miss(*silent[i], "closest: {}", *misses[i]);
       shown += misses[i] ? 1 : 0;
     }
     return text;

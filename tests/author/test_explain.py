@@ -1,6 +1,7 @@
 """`--explain`; tests/messages/explain.md has its wording."""
 
 import re
+import shutil
 import time
 
 import numpy as np
@@ -51,6 +52,7 @@ def test_groups_come_nearest_first_and_far_misses_are_counted(tmp_path):
 def test_what_the_rule_itself_took_is_no_miss(tmp_path):
     model = chain(tmp_path, [("Abs", {}), ("Neg", {}), ("Neg", {}), ("Sin", {})])
     assert explained(model, "Neg(Neg(x)) => x") == "\ne1 (-e:1:1) fired once\n"
+    assert explained(model, "Sin(Neg(x)) => Sin(Cos(x))") == "\ne1 (-e:1:1) fired once\n"
     model = chain(tmp_path, [("Neg", {})] * 4 + [("Sin", {})])
     assert groups(explained(model, "Neg(Neg(x)) => x")) == [("two matches overlap", 1)]
 
@@ -68,6 +70,18 @@ def test_the_edit_for_a_constant_makes_it_match(constant, rule, edit, edited, tm
     model = saved(tmp_path, nodes, k=constant)
     assert f"  edit      {edit}" in explained(model, rule)
     assert "fired once" in explained(model, edited)
+
+
+def test_two_values_that_merging_would_make_one(tmp_path):
+    nodes = [helper.make_node("Neg", ["v0"], [name]) for name in "ab"] + [helper.make_node("Mul", ["a", "b"], ["y"])]
+    model = saved(tmp_path, nodes)
+    assert "put `run cse` before the rule" in explained(model, "Mul(x, x) => Pow(x, 2)")
+    assert "fired once" in explained(model, "run cse", "rule r: Mul(x, x) => Pow(x, 2)", name="r")
+
+
+def test_weights_that_are_missing(tmp_path):
+    symbol = shutil.copy(ROOT / "examples/ssd-symbol.json", tmp_path)
+    assert "name them with --weights" in run("-qn", "--explain", "fold_batch_norm", symbol).stdout
 
 
 def test_a_value_that_folding_would_make_a_constant(tmp_path):

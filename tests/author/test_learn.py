@@ -174,6 +174,12 @@ def test_a_rule_is_kept_from_the_places_that_do_not_change(tmp_path, condition, 
     assert guard in round_trip(tmp_path, f"y := Relu(x) => Sigmoid(x) where {condition}", model)
 
 
+def test_a_rule_that_needs_a_newer_opset(tmp_path):
+    before = chain(tmp_path / "before.onnx", ["Neg", "Relu", "Neg", "Relu"], opset=13)
+    after = applied(before, "run opset(18)\nRelu(x) => Mish(x)", tmp_path / "after.onnx")
+    assert learned(tmp_path, before, after) == "run opset(18) rule relu_to_mish: Relu(x) => Mish(x)"
+
+
 def test_the_interface(tmp_path):
     before = chain(tmp_path / "a.onnx", ["Relu", "Neg", "Abs"])
     statements = 'run rename("x", "image")\nrun shape("image", ["n", 4])\nrun expose(["v1"])'

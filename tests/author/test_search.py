@@ -1,12 +1,14 @@
 """`rewrite test --search` finds the mistakes that rules are known to make, and raises no false alarm."""
 
 import re
+import shutil
 from dataclasses import dataclass
 
 import onnx
 import pytest
 
 from tests.command import run
+from tests.mxnet import judge
 
 
 @dataclass
@@ -312,6 +314,24 @@ def test_a_rule_without_tests_starts_from_its_pattern(tmp_path):
     assert "no test reaches: cancel, never, root\nnever compared: never\n2 rules compared, 2 counterexamples" in report
     assert search(tmp_path, rules, status=1) == report
     assert search(tmp_path, "\ufeff" + rules.replace("\n", "\r\n"), status=1) == report
+
+
+@pytest.mark.parametrize(
+    ("dialect", "wrong", "test"),
+    [
+        ("darknet", "darknet.maxpool(x, size=_, stride=1) => x", "(x: f32[1, 2, 4, 4]): darknet.upsample(x)"),
+        ("kaldi", "TanhComponent(TanhComponent(x)) => TanhComponent(x)", '(x: f32["n", 2]): TanhComponent(x)'),
+        ("mxnet", "Activation(x, act_type=_) => mxnet.relu(x)", "(x: f32[2, 3]): mxnet.relu(x)"),
+    ],
+)
+def test_the_other_dialects(tmp_path, dialect, wrong, test):
+    if dialect == "kaldi" and not shutil.which("nnet3-compute"):
+        pytest.skip("Kaldi is not installed")
+    options = {"python": judge.python()} if dialect == "mxnet" else {}
+    (tmp_path / "a.rw").write_text(f'dialect {dialect}\nrule wrong: {wrong}\ntest "benign"{test} => unchanged\n')
+    assert list(counterexamples(run("test", "--search", tmp_path / "a.rw", status=1, **options).stdout)) == ["wrong"]
+    report = run("test", "--search", "--effort", "3", "--dialect", dialect, "std/optimize", **options).stdout
+    assert sum(compared(report).values()) >= 3
 
 
 def test_the_blame_falls_on_the_wrong_rule_of_a_chain(tmp_path):

@@ -37,7 +37,7 @@ def parts_of(path):
 
 def with_external_data():
     model, data = onnx.load(ROOT / "examples/model.onnx"), b""
-    for tensor in model.graph.initializer:
+    for tensor in (tensor for tensor in model.graph.initializer if tensor.raw_data):
         onnx.external_data_helper.set_external_data(tensor, "data", len(data), len(tensor.raw_data))
         data += tensor.raw_data
         tensor.ClearField("raw_data")
