@@ -75,6 +75,14 @@ def rounding_noise(boundary: list[Values], inner: Values) -> float:
     return max(errors, default=0)
 
 
+def cancellation_noise(data: Array) -> Array | float:
+    """Where numbers near 1 have cancelled inside one op, what is left is a multiple of their precision."""
+    if data.dtype.kind != "f":
+        return 0
+    precision = float(np.finfo(data.dtype).eps)
+    return np.where((data != 0) & (data % (precision / 2) == 0), ULPS * precision, 0)
+
+
 def excused(expected: Value, actual: Value, neighbours: list[Value], noise: float, tolerance: float | None) -> bool:
     """Whether `actual` is no further from `expected` than the noise, or than the results for nudged inputs are."""
     if not all(map(is_numbers, (expected, actual))) or any(np.shape(n.data) != expected.data.shape for n in neighbours):
@@ -86,6 +94,7 @@ def excused(expected: Value, actual: Value, neighbours: list[Value], noise: floa
     if wanted.dtype.kind in "iub":
         return bool(((got == wanted) | (spread > 0)).all())
     slack = allowed_error(expected, actual, tolerance) + 2 * np.nan_to_num(spread, nan=np.inf) + noise
+    slack = slack + cancellation_noise(expected.data) + cancellation_noise(actual.data)
     return bool((np.abs(got * 1.0 - wanted) <= slack).all())
 
 
