@@ -266,6 +266,18 @@ Datum close(Evaluator& e, Arguments a) {
   return Datum::of_bool(all_close(as_tensor(e, a[0]), as_tensor(e, a[1]), tolerance(2, 1e-5), tolerance(3, 1e-8)));
 }
 
+// Of a permutation, making an array would cost more than sorting it.
+Datum sorting_order(Evaluator& e, Arguments a) {
+  const std::span<const Datum> items = a[0].is(Kind::List) ? a[0].list() : std::span<const Datum>();
+  if (items.empty() || !std::ranges::all_of(items, [](const Datum& item) { return item.is(Kind::Int); })) {
+    return e.keep(argsort(as_tensor(e, a[0])));
+  }
+  const std::span<Datum> order = e.arena.array<Datum>(items.size());
+  for (size_t i = 0; i < order.size(); ++i) order[i] = Datum::of_size(i);
+  std::ranges::sort(order, {}, [&](const Datum& i) { return std::pair(items[i.integer].integer, i.integer); });
+  return Datum::of(std::span<const Datum>(order));
+}
+
 using enum Function::Needs;
 using enum Operator;
 
@@ -294,7 +306,7 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"mean", "a axis? keepdims?", Numbers, mean},
     {"min", "a *others axis? keepdims?", Numbers, extreme<Minimum>},
     {"max", "a *others axis? keepdims?", Numbers, extreme<Maximum>},
-    {"argsort", "a", Numbers, [](Evaluator& e, Arguments a) { return e.keep(argsort(as_tensor(e, a[0]))); }},
+    {"argsort", "a", Numbers, sorting_order},
     {"allclose", "a b rtol? atol?", Numbers, close},
     {"where", "condition a b", Numbers, selected},
 

@@ -267,15 +267,14 @@ class Diagnosis {
     const std::string_view pass = is_value && graph_[in_.value()].storage == Value::Storage::Default ? "freeze"
                                   : is_value && !evaluator_.known_value(in_.value()).is_unknown()    ? "fold"
                                                                                                      : "";
-    const NodeId producer = is_value ? graph_[in_.value()].producer : NodeId::None;
-    const bool may_be_weights = is_value && graph_[graph_[in_.value()].scope].kind == Scope::Kind::Entry &&
-                                (producer == NodeId::None || (graph_[producer].role == Node::Role::Input &&
-                                                              graph_.place_in_interface(producer) > 0));
+    const bool is_missing = is_value && (graph_[in_.value()].storage == Value::Storage::Missing ||
+                                         (graph_[in_.value()].storage == Value::Storage::None &&
+                                          graph_[in_.value()].producer == NodeId::None));
     return {.title = "a value is not a constant",
             .expected = "a constant",
             .found = origin(in_),
             .edit = !pass.empty()    ? fmt::format("put `run {}` before the rule, which makes it one", pass)
-                    : may_be_weights ? edit + "; if the model lacks its weights, name them with --weights"
+                    : is_missing ? "the model lacks its weights; name them with --weights"
                                      : edit,
             .general_edit = edit,
             .sentence = fmt::format("reads {}, which is not a constant", notation(graph_, in_))};
