@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from bench.chain_models import MLIR_OPT, RULES, mlir_chain, onnx_chain, our_rules
 from bench.timing import (
@@ -80,7 +79,7 @@ def rows() -> Iterator[Row]:
     yield Row("the same with 1,000 rules", many, "4 rules", usual, 1.5)
     compiling = phase(rewriting(onnx_chain(10), our_rules(1000)), "compile", 15)
     yield Row("compiling 1,000 rules", compiling, "MLIR PDL", mlir_pass(mlir(10, 1000), 3), 1 / 5)
-    python = seconds([Path(sys.executable).resolve(), "-c", "pass"], 51)
+    python = seconds([sys.executable, "-c", "pass"], 51)
     for name in ("model.onnx", "model.tflite"):
         small = seconds([REWRITE, ROOT / "examples" / name, "-o", OUTPUTS], 51)
         yield Row(f"`std/optimize` on examples/{name}", small, "`python3 -c pass`", python, 1)

@@ -3,11 +3,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <string_view>
 
 #include "cli/commands.h"
 #include "cli/progress.h"
+#include "engine/io/large_pages.h"
 
 namespace rw::cli {
 namespace {
@@ -20,9 +22,16 @@ void end_for_lost_page(int) {
   _exit(kFailed);
 }
 
+// Once glibc has seen a block of this size freed, it takes the next from the heap, and keeps it there.
+void widen_heap() {
+  constexpr size_t kSize = size_t{6} << 20;
+  for (int round = 0; round < 2; ++round) prefer_large_pages(std::make_unique_for_overwrite<std::array<char, kSize>>().get(), kSize);
+}
+
 }  // namespace
 
 void prepare_process() {
+  widen_heap();
   std::signal(SIGBUS, end_for_lost_page);
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error like a full disk
   // A model may have a file for each tensor.

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/diff.h"
 #include "cli/json.h"
+#include "cli/process.h"
 #include "cli/progress.h"
 #include "cli/side_outputs.h"
 #include "cli/surgery.h"
@@ -131,14 +132,14 @@ ExitStatus apply_rules(const RewriteOptions& options) {
     throw Error(fmt::format("`{}` is skipped, so there is nothing to explain", printable(*both)));
   }
 
-  Model model = Model::load(options.model, options.verifying.weights);
+  Model& model = kept_to_the_end(Model::load(options.model, options.verifying.weights));
   const uint64_t size = model.file_bytes();
   const fs::path output = model.output_path(options.output);
   seconds.load = stopwatch.lap();
 
-  const rewrite::Rules rules(
+  const rewrite::Rules& rules = kept_to_the_end(rewrite::Rules(
       sources_of(options),
-      {.params = parse_settings(options.settings), .skipped = options.skipped, .dialect = model.dialect()});
+      {.params = parse_settings(options.settings), .skipped = options.skipped, .dialect = model.dialect()}));
   seconds.compile = stopwatch.lap();
 
   Report report = rules.apply(model, {.kept = options.kept,

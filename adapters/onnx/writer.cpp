@@ -288,7 +288,9 @@ class Writer {
 
   Message graph(ScopeId scope) {
     using F = GraphFields;
+    constexpr size_t kUsualNodeSize = 128;
     Message message;
+    if (scope == ScopeId{}) message.reserve(kUsualNodeSize * graph_.op_count());  // growing would hold it twice
     add_nodes(message, F::kNode, scope);
     if (graph_[scope].origin == kNoOrigin) message.bytes(F::kName, fmt::format("graph{}", index_of(scope)));
     message.copy(old_scope(scope), {F::kNode, F::kInitializer, F::kSparseInitializer, F::kInput, F::kOutput,

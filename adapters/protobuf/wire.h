@@ -99,6 +99,7 @@ class Message {
   // The fields of `message`, but for those with these numbers.
   Message& copy(std::string_view message, std::initializer_list<uint32_t> except);
 
+  void reserve(size_t size) { structure_.reserve(size); }
   // Keeps its memory.
   Message& clear();
 

@@ -1,23 +1,15 @@
 #include "engine/graph/graph.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
+
+#include "engine/io/large_pages.h"
 
 namespace rw {
 namespace {
 
-// Faulting in small pages is a fifth of the time that a large graph takes.
 void reserve_in_large_pages(auto& items, size_t count) {
   items.reserve(count);
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kLargePage = size_t{1} << 21;
-  void* start = items.data();
-  size_t size = count * sizeof(*items.data());
-  if (std::align(kLargePage, kLargePage, start, size) != nullptr) {
-    madvise(start, size - size % kLargePage, MADV_HUGEPAGE);
-  }
-#endif
+  prefer_large_pages(items.data(), count * sizeof(*items.data()));
 }
 
 }  // namespace

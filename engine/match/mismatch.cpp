@@ -267,15 +267,16 @@ class Diagnosis {
     const std::string_view pass = is_value && graph_[in_.value()].storage == Value::Storage::Default ? "freeze"
                                   : is_value && !evaluator_.known_value(in_.value()).is_unknown()    ? "fold"
                                                                                                      : "";
-    const bool is_missing = is_value && (graph_[in_.value()].storage == Value::Storage::Missing ||
-                                         (graph_[in_.value()].storage == Value::Storage::None &&
-                                          graph_[in_.value()].producer == NodeId::None));
+    const bool is_missing =
+        is_value &&
+        (graph_[in_.value()].storage == Value::Storage::Missing ||
+         (graph_[in_.value()].storage == Value::Storage::None && graph_[in_.value()].producer == NodeId::None));
     return {.title = "a value is not a constant",
             .expected = "a constant",
             .found = origin(in_),
-            .edit = !pass.empty()    ? fmt::format("put `run {}` before the rule, which makes it one", pass)
-                    : is_missing ? "the model lacks its weights; name them with --weights"
-                                     : edit,
+            .edit = !pass.empty() ? fmt::format("put `run {}` before the rule, which makes it one", pass)
+                    : is_missing  ? "the model lacks its weights; name them with --weights"
+                                  : edit,
             .general_edit = edit,
             .sentence = fmt::format("reads {}, which is not a constant", notation(graph_, in_))};
   }

@@ -58,10 +58,10 @@ class Rewriter {
   };
   struct ValueMarks {
     uint32_t redirect = 0;  // one more than its place in `redirects_`
-    bool retained = false;  // the replacement reads it
-    bool named = false;     // it has been promised an interface name
-    bool loses_name = false;
-    uint32_t matched_outputs = 0;  // the Output nodes of the main pattern that read it
+    uint32_t matched_outputs : 29 = 0;  // the Output nodes of the main pattern that read it
+    bool retained : 1 = false;  // the replacement reads it
+    bool named : 1 = false;     // it has been promised an interface name
+    bool loses_name : 1 = false;
   };
   // A new Input or Output, and the matched one whose place it takes.
   struct Boundary {
