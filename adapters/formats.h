@@ -11,6 +11,12 @@ namespace rw {
 Model load_model(const std::filesystem::path& path, const std::filesystem::path& weights = {});
 
 Model load_model(std::shared_ptr<const InputFile> file, const std::filesystem::path& weights);
+// Says what it is, if its extension says something else. Otherwise empty.
+std::string note_on_name(const Model& model);
+// For a model that another program is to read: throws only if it, or a companion, is something else altogether.
+void refuse_impostors(const std::filesystem::path& path, const std::filesystem::path& weights);
+// Throws if it is a model, or something else that can be named.
+void require_rule_file(const std::filesystem::path& path);
 // The model as it was loaded.
 Model read_again(const Model& model);
 
@@ -20,7 +26,7 @@ std::vector<std::filesystem::path> files_of(const Model& model);
 void refuse_to_break(const Model& model, const OutputFiles& out);
 
 // `model.tflite` gives `model.rewritten.tflite`, beside it or in the folder that is asked for. A model that is a
-// folder gives a folder, unless a file of some format is asked for.
+// folder gives a folder, unless a file of some format is asked for. A wrong extension is put right.
 std::filesystem::path output_file(const Model& model, const std::filesystem::path& asked);
 
 // For `run join`. The model and the notes must outlive it.

@@ -76,6 +76,7 @@ Info Model::info(const std::vector<std::string>& targets) const {
             .constant_count = summary.constant_count,
             .constant_bytes = summary.constant_bytes,
             .details = model->provenance->details()};
+  if (std::string note = rw::note_on_name(*model); !note.empty()) info.details.emplace_back("note", std::move(note));
   for (const rw::ValueId input : summary.inputs) info.inputs.push_back(exported(graph, input, state_->contents));
   for (const rw::ValueId output : summary.outputs) info.outputs.push_back(exported(graph, output, state_->contents));
   return info;

@@ -13,6 +13,9 @@ class Rules::State {
  public:
   State(std::vector<RuleSource> sources, RuleOptions options)
       : sources_(std::move(sources)), options_(std::move(options)) {
+    for (const RuleSource& source : sources_) {
+      if (source.kind == RuleSource::Kind::File) rw::require_rule_file(source.value);
+    }
     if (!options_.dialect.empty()) compiled(options_.dialect, {});
     for (const std::string& dialect : options_.dialect.empty() ? named_dialects() : std::vector<std::string>()) {
       compiled(dialect, {});

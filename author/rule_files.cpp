@@ -11,6 +11,7 @@ namespace rw::author {
 std::vector<std::string> rule_files(std::span<const std::string> given) {
   std::vector<std::string> all;
   for (const std::string& file : given) {
+    require_rule_file(file);
     std::set<std::string> named;
     for (const StandardLibrary::File& standard : standard_library().files) {
       // What all dialects share is compiled as part of each.

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <sstream>
 
+#include "adapters/companions.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "dsl/error.h"
@@ -27,7 +28,7 @@ std::vector<std::string> files_at(const std::string& path) {
   for (fs::recursive_directory_iterator entry(path); entry != fs::recursive_directory_iterator(); ++entry) {
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (entry->path().extension() == ".rw" && entry->is_regular_file(ignored)) {
+    } else if (extension_of(entry->path()) == ".rw" && entry->is_regular_file(ignored)) {
       files.push_back(entry->path());
     }
   }

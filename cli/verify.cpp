@@ -7,6 +7,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "adapters/formats.h"
 #include "cli/side_outputs.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
@@ -95,6 +96,8 @@ ExitStatus verify_pair(const ModelPair& pair, const VerifyOptions& options) {
     refuse_to_overwrite_model("--save", options.save, files_of_model(pair.before, options.weights));
     refuse_to_overwrite_model("--save", options.save, files_of_model(pair.after));
   }
+  refuse_impostors(pair.before, options.weights);
+  refuse_impostors(pair.after, {});
   return print_verdict(verify({&pair, 1}, options).front());
 }
 

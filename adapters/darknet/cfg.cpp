@@ -33,7 +33,6 @@ struct Start : peg::seq<peg::opt<peg::utf8::bom>, peg::star<Blanks, peg::opt<Com
 
 constexpr std::string_view kNameOpening = "# name: \"";
 
-bool is_utf16(std::string_view bytes) { return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"); }
 bool is_blank(const Line& line) { return line.text.find_first_not_of(" \t") == std::string::npos; }
 bool has_key(const Line& line) { return !line.key.empty(); }
 
@@ -188,16 +187,9 @@ std::vector<Line> Section::comments() const {
   return std::ranges::all_of(kept, is_blank) ? std::vector<Line>() : kept;
 }
 
-bool starts_as_cfg(std::string_view bytes) {
-  if (!is_utf16(bytes)) return parse<Start>(bytes);
-  constexpr size_t kEnough = 1 << 16;
-  std::string narrow(bytes.substr(2, kEnough));
-  std::erase(narrow, '\0');
-  return parse<Start>(narrow);
-}
+bool starts_as_cfg(std::string_view bytes) { return parse<Start>(bytes); }
 
 Cfg parse_cfg(std::string_view bytes) {
-  if (is_utf16(bytes)) throw FormatError("it is saved as UTF-16, which Darknet does not read; save it as UTF-8");
   Builder builder;
   parse<File, Action>(bytes, builder);
   return builder.finish();

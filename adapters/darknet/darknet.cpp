@@ -43,9 +43,8 @@ class DarknetAdapter final : public Adapter {
     Adapter::copy(model, out, notes);
     const InputFile* weights = source_of(model).weights.get();
     if (weights == nullptr) return note_stale_weights(out, notes);
-    if (real_path(weights_beside(out.path())) != real_path(weights->path())) {
-      out.add(weights_beside(out.path())).copy(*weights, weights->bytes());
-    }
+    const std::filesystem::path place = place_of_weights(model, out.path(), weights_beside(out.path()));
+    if (real_path(place) != real_path(weights->path())) out.add(place).copy(*weights, weights->bytes());
   }
 };
 

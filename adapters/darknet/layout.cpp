@@ -76,7 +76,8 @@ class Sizer {
   }
   int64_t positive(std::string_view key, int64_t otherwise = 1) const { return at_least(1, key, otherwise); }
   int64_t padding(int64_t size) const { return get("pad") != 0 ? size / 2 : at_least(0, "padding", 0); }
-  bool normalizes() const { return get("batch_normalize") != 0 || get("cbn") != 0; }
+  bool normalizes() const { return get("batch_normalize") != 0 || (kind_.name == "convolutional" && get("cbn") != 0); }
+  bool stores_statistics() const { return get("dontloadscales") == 0 || kind_.name == "batchnorm"; }
 
   Map windowed(int64_t channels, int64_t size, int64_t padding) const {
     if (get("antialiasing") != 0) return {channels};
@@ -89,7 +90,7 @@ class Sizer {
 
   void add_statistics(int64_t count, size_t first_operand) {
     for (const std::string_view name : {"scales", "mean", "variance"}) {
-      arrays_.push_back({name, {count}, first_operand++, get("dontloadscales") == 0});
+      arrays_.push_back({name, {count}, first_operand++, stores_statistics()});
     }
   }
   // The forks order the parts of these layers in their own ways, so they stay one array.
@@ -181,7 +182,8 @@ class Sizer {
   Map deconvolutional() {
     const int64_t filters = positive("filters");
     const int64_t size = positive("size");
-    add_whole(sum(product({filters, in_.channels, size, size}), biases_and_statistics(filters)));
+    const int64_t vectors = stores_statistics() ? biases_and_statistics(filters) : filters;
+    add_whole(sum(product({filters, in_.channels, size, size}), vectors));
     const auto spread = [&](int64_t extent) {
       return windows(sum(product({extent - 1, positive("stride")}), size), 2 * padding(size) + 1, 1, 0);
     };

@@ -5,6 +5,7 @@
 
 #include "adapters/darknet/layout.h"
 #include "adapters/darknet/source.h"
+#include "adapters/impostors.h"
 #include "dsl/text.h"
 #include "engine/tensor/layout.h"
 
@@ -139,9 +140,6 @@ class Reader {
     constexpr int32_t kHighestVersion = 1000;
     is_transposed_ = major > kHighestVersion || minor > kHighestVersion;
     const size_t size = !is_transposed_ && int64_t{major} * 10 + minor >= 2 ? 20 : 16;
-    if (rest_.starts_with("version https://git-lfs")) {
-      throw FormatError(fmt::format("{} is a Git LFS pointer; `git lfs pull` fetches the weights", weights_name()));
-    }
     if (rest_.size() < size) throw FormatError(fmt::format("{} ends in its header, before layer 0", weights_name()));
     if (!is_transposed_) source_.header = rest_.substr(0, size);
     rest_.remove_prefix(size);
@@ -289,12 +287,13 @@ std::unique_ptr<Source> read_model(Model& model) {
   source->cfg = parse_cfg(model.file->bytes());
   source->own_count = source->cfg.sections.size();
   std::error_code ignored;
-  const std::filesystem::path beside = weights_beside(model.file->path());
+  const std::filesystem::path beside = in_any_case(weights_beside(model.file->path()));
   if (!model.weights.empty()) {
     source->weights = std::make_unique<const InputFile>(model.weights);
-  } else if (exists(symlink_status(beside, ignored))) {
+  } else if (exists(symlink_status(beside, ignored)) && beside != model.file->path()) {
     source->weights = std::make_unique<const InputFile>(beside);
   }
+  if (source->weights) require_weights(*source->weights);
   model.graph.add_scope(Scope::Kind::Entry);
   Reader(*source, model.graph).run();
   return source;

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "adapters/adapter.h"
+#include "adapters/companions.h"
 #include "adapters/darknet/cfg.h"
 
 namespace rw::darknet {
@@ -26,7 +27,9 @@ struct Source final : Provenance {
   std::vector<std::filesystem::path> companions() const override;
 };
 
-inline std::filesystem::path weights_beside(std::filesystem::path cfg) { return cfg.replace_extension(".weights"); }
+inline std::filesystem::path weights_beside(std::filesystem::path cfg) {
+  return cfg.replace_extension(in_case_of(cfg, ".weights"));
+}
 
 // What a layer is called unless a comment says otherwise. `kind` is empty for an unknown section.
 inline std::string usual_name(std::string_view kind, size_t index) {

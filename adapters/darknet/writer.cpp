@@ -173,7 +173,8 @@ class Writer {
     if (graph_[node].origin == kNoOrigin) {
       state_attributes(section, graph_.attributes(node), is_new, !is_new && hinted_origin(node) == origin);
     }
-    if (!source_.lacks_weights) section.remove("flipped");
+    // Only these weights are turned as they are read.
+    if (!source_.lacks_weights && kind.name == "convolutional") section.remove("flipped");
 
     std::vector<Map> inputs;
     for (const int64_t input : entry.inputs) inputs.push_back(map_at(input));
@@ -309,7 +310,7 @@ void write_array(OutputFile& file, const Source& source, const Tensor& tensor) {
 
 void note_stale_weights(const OutputFiles& out, std::vector<std::string>& notes) {
   std::error_code ignored;
-  if (const std::filesystem::path path = weights_beside(out.path()); exists(path, ignored)) {
+  if (const std::filesystem::path path = in_any_case(weights_beside(out.path())); exists(path, ignored)) {
     notes.push_back(fmt::format("the model has no weights, so {} is left as it was", printable(path.string())));
   }
 }
@@ -321,7 +322,7 @@ void write_model(const Model& model, OutputFiles& out, std::vector<std::string>&
   out.main().write(text_of(writer.cfg));
   if (source.lacks_weights) return note_stale_weights(out, notes);
   if (writer.arrays.empty() && !source.weights && source.own_count > 1) return note_stale_weights(out, notes);
-  OutputFile& file = out.add(weights_beside(out.path()));
+  OutputFile& file = out.add(place_of_weights(model, out.path(), weights_beside(out.path())));
   file.write(source.header.empty() ? kNewHeader : source.header);
   for (const ValueId array : writer.arrays) write_array(file, source, model.graph.constant(array));
 }

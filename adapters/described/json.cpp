@@ -39,6 +39,8 @@ class Reader {
   explicit Reader(Source& source) : document_(source.document), graph_(source.description) {}
 
   void read() {
+    if (!document_.at("rewrite_graph").is_number())
+      throw FormatError("\"rewrite_graph\" must be a number, without quotes");
     if (document_.at("rewrite_graph") != kVersion) {
       throw FormatError(fmt::format("it is a JSON graph of version {}, and this program reads version {}",
                                     printable(document_["rewrite_graph"].dump()), kVersion));

@@ -5,21 +5,16 @@
 #include <charconv>
 
 #include "adapters/adapter.h"
+#include "adapters/impostors.h"
 #include "dsl/limits.h"
 #include "dsl/text.h"
 
 namespace rw {
 namespace {
 
-using namespace std::string_view_literals;
-
 std::string_view after(std::string_view text, std::string_view start) {
   text.remove_prefix(text.starts_with(start) ? start.size() : 0);
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-}
-
-bool is_utf16(std::string_view bytes) {
-  return bytes.starts_with("\xff\xfe{\0"sv) || bytes.starts_with("\xfe\xff\0{"sv);
 }
 
 // The parser does not recurse, but copying and printing do. Its own callback for this takes quadratic time.
@@ -39,17 +34,16 @@ void limit_nesting(std::string_view text) {
 }  // namespace
 
 bool starts_as_json_object(std::string_view bytes) {
-  std::string_view text = after(bytes, "\xef\xbb\xbf");
+  std::string_view text = after(without_byte_order_mark(bytes), "");
   while (text.starts_with("//") || text.starts_with("/*")) {
     const std::string_view end = text.starts_with("//") ? "\n" : "*/";
     text = after(text.substr(std::min(text.find(end), text.size())), end);
   }
-  return is_utf16(bytes) || text.starts_with('{');
+  return text.starts_with('{');
 }
 
 template <typename Json>
 Json parse_json(std::string_view bytes) try {
-  if (is_utf16(bytes)) throw FormatError("it is UTF-16; save it as UTF-8");
   limit_nesting(bytes);
   return Json::parse(bytes, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
 } catch (const nlohmann::json::exception& cause) {

@@ -1,5 +1,7 @@
 // Tells Kaldi's forms apart, and decides what surrounds a network.
 #include "adapters/kaldi/kaldi.h"
+#include "adapters/companions.h"
+#include "adapters/impostors.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
@@ -11,13 +13,8 @@
 namespace rw::kaldi {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-
 std::string_view without_mark(std::string_view bytes) {
-  for (const std::string_view mark : {kBinaryMark, kByteOrderMark}) {
-    if (bytes.starts_with(mark)) return bytes.substr(mark.size());
-  }
-  return bytes;
+  return bytes.starts_with(kBinaryMark) ? bytes.substr(kBinaryMark.size()) : without_byte_order_mark(bytes);
 }
 
 std::optional<Form> form_of(std::string_view bytes) {
@@ -38,14 +35,6 @@ std::optional<Form> form_of(std::string_view bytes) {
   return is_config ? std::optional(Form::Config) : std::nullopt;
 }
 
-bool is_utf16_of_kaldi(std::string_view bytes) {
-  constexpr size_t kLookedAt = 1 << 14;
-  if (!bytes.starts_with("\xff\xfe") && !bytes.starts_with("\xfe\xff")) return false;
-  std::string narrow(bytes.substr(2, kLookedAt));
-  std::erase(narrow, '\0');
-  return form_of(narrow).has_value();
-}
-
 std::string_view title_of(Form form) {
   return form == Form::Nnet1 ? "an nnet1 model" : form == Form::Nnet3 ? "an nnet3 model" : "a config";
 }
@@ -54,8 +43,8 @@ Source& source_of(const Model& model) { return dynamic_cast<Source&>(*model.prov
 
 // Empty where the output is named like the input, so that any name will do for any form.
 std::string new_extension(const Model& model, const OutputFiles& out) {
-  const std::filesystem::path extension = out.path().extension();
-  return extension == model.file->path().extension() ? "" : absl::AsciiStrToLower(extension.string());
+  const std::string extension = extension_of(out.path());
+  return extension == extension_of(model.file->path()) ? "" : extension;
 }
 
 ValueId boundary_named(const Graph& graph, std::span<const NodeId> boundary, std::string_view name) {
@@ -123,12 +112,11 @@ bool is_written_as_nnet1(const Model& model) {
 class KaldiAdapter final : public Adapter {
  public:
   std::string_view dialect() const override { return "kaldi"; }
-  bool recognises(std::string_view bytes) const override { return form_of(bytes) || is_utf16_of_kaldi(bytes); }
+  bool recognises(std::string_view bytes) const override { return form_of(bytes).has_value(); }
   std::string blank() const override { return "<Nnet3> \n\n<NumComponents> 0 \n</Nnet3> \n"; }
 
   void read(Model& model) const override {
     const std::string_view bytes = model.file->bytes();
-    if (is_utf16_of_kaldi(bytes)) throw FormatError("it is UTF-16 text, which Kaldi does not read; save it as UTF-8");
     model.provenance = std::make_unique<Source>();
     Source& source = source_of(model);
     source.file = model.file.get();
@@ -215,6 +203,11 @@ std::vector<std::pair<std::string, std::string>> Source::details() const {
       {"container", fmt::format("{}{}", form == Form::Nnet1 ? "nnet1" : "nnet3", encoding)}};
   if (acoustic) rows[0].second += ", with a transition model and " + counted(acoustic->prior_count, "prior");
   return rows;
+}
+
+std::string_view extension_for(std::string_view bytes) {
+  if (Cursor(without_mark(bytes), false).accept("<TransitionModel>")) return ".mdl";
+  return form_of(bytes) == Form::Nnet1 ? ".nnet" : form_of(bytes) == Form::Config ? ".config" : ".raw";
 }
 
 const Adapter& adapter() {

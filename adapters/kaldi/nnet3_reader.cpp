@@ -263,7 +263,7 @@ void read_nnet3(Cursor& cursor, Source& source, Graph& graph) {
   const size_t first = head.rfind('\n', start.size() - cursor.rest.size());
   const size_t last = head.find('\n', head.find_last_not_of(kBlanks));
   if (first == std::string_view::npos || last == std::string_view::npos) {
-    throw FormatError("its nodes need lines of their own");
+    throw FormatError("its nodes need lines of their own, which end in LF or CRLF, not in CR alone");
   }
   source.opening = head.substr(0, std::min(first, last) + 1);
   source.gap = head.substr(last + 1);

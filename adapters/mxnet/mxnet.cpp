@@ -1,9 +1,10 @@
 #include "adapters/mxnet/mxnet.h"
 
-#include "adapters/json/text.h"
-
 #include <fmt/format.h>
 
+#include "adapters/companions.h"
+#include "adapters/impostors.h"
+#include "adapters/json/text.h"
 #include "adapters/mxnet/source.h"
 #include "dsl/text.h"
 
@@ -25,12 +26,13 @@ void open_weights(const Model& model, Source& source) {
   fs::path path = model.weights;
   if (path.empty()) {
     source.other_weights = params_beside(model.file->path());
+    std::erase(source.other_weights, model.file->path());
     if (source.other_weights.empty()) return;
     path = source.other_weights.front();
     source.other_weights.erase(source.other_weights.begin());
   }
-  if (path.empty()) return;
   source.weights = std::make_unique<const InputFile>(path);
+  require_weights(*source.weights);
   try {
     source.params = read_params(*source.weights);
   } catch (const FormatError& cause) {
@@ -40,10 +42,7 @@ void open_weights(const Model& model, Source& source) {
 
 fs::path weights_path(const Model& model, const fs::path& output) {
   const Source& source = source_of(model);
-  const fs::path old = source.weights ? source.weights->path() : fs::path();
-  const bool stays = is_same_file(model.file->path(), output) && model.weights.empty() && !old.empty() &&
-                     real_path(old.parent_path() / ".") == real_path(output.parent_path() / ".");
-  return stays ? old : params_for(output, old);
+  return place_of_weights(model, output, params_for(output, source.weights ? source.weights->path() : fs::path()));
 }
 
 // `written` is empty if the output has no weights.

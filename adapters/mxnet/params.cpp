@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "adapters/adapter.h"
+#include "adapters/companions.h"
 #include "adapters/mxnet/attributes.h"
 #include "dsl/limits.h"
 #include "engine/io/mapped_pages.h"
@@ -53,11 +54,8 @@ class ParamsReader {
   explicit ParamsReader(const InputFile& file) : file_(file), rest_(file.bytes()) {}
 
   Params read() && {
-    if (rest_.starts_with("PK")) throw FormatError("it is a zip archive, as only previews of MXNet 2 write");
     if (!rest_.starts_with(std::string_view("\x12\x01\0\0\0\0\0\0", std::min<size_t>(rest_.size(), 8)))) {
-      throw FormatError(rest_.starts_with("version https://git-lfs")
-                            ? "it is a Git LFS pointer; `git lfs pull` fetches the weights"
-                            : "it does not start as a .params file");
+      throw FormatError("it does not start as a .params file");
     }
     try {
       params_.end = Params::End::InArrays;
@@ -174,7 +172,8 @@ std::string epoch_of(const fs::path& params) {
 // What `mxnet.model.load_checkpoint` calls the prefix.
 std::string prefix_of(const fs::path& symbol) {
   const std::string stem = symbol.stem().string();
-  return stem.substr(0, stem.size() - (stem.ends_with(kSymbolEnding) ? kSymbolEnding.size() : 0));
+  return stem.substr(0,
+                     stem.size() - (absl::AsciiStrToLower(stem).ends_with(kSymbolEnding) ? kSymbolEnding.size() : 0));
 }
 
 }  // namespace
@@ -202,16 +201,20 @@ std::vector<fs::path> params_beside(const fs::path& symbol) {
   const std::string prefix = prefix_of(symbol);
   const std::string stem = symbol.stem().string();
   // Its rank is the higher, the likelier. Epochs compare as numbers.
-  std::vector<std::tuple<int, size_t, std::string, fs::path>> found;
+  std::vector<std::tuple<int, size_t, std::string, bool, fs::path>> found;
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator(symbol.has_parent_path() ? symbol.parent_path() : ".", ignored)) {
     const fs::path name = entry.path().filename();
-    if (name.extension() != kExtension) continue;
+    if (extension_of(name) != kExtension) continue;
     std::string epoch = epoch_of(name);
     const bool is_epoch = !epoch.empty() && name.stem() == fmt::format("{}-{}", prefix, epoch);
     if (!is_epoch && name.stem() != prefix && name.stem() != stem) continue;
     epoch.erase(0, epoch.find_first_not_of('0'));
-    found.emplace_back(is_epoch ? 1 : prefix == stem ? 2 : 0, epoch.size(), epoch, symbol.parent_path() / name);
+    found.emplace_back(is_epoch         ? 1
+                       : prefix == stem ? 2
+                                        : 0,
+                       epoch.size(), epoch, name.extension() == in_case_of(symbol, kExtension),
+                       symbol.parent_path() / name);
   }
   std::ranges::sort(found, std::greater());
   std::vector<fs::path> paths;
@@ -222,7 +225,7 @@ std::vector<fs::path> params_beside(const fs::path& symbol) {
 fs::path params_for(const fs::path& symbol, const fs::path& old) {
   const std::string prefix = prefix_of(symbol);
   const std::string epoch = prefix == symbol.stem() ? "" : fmt::format("-{:0>4}", epoch_of(old));
-  return symbol.parent_path() / fmt::format("{}{}{}", prefix, epoch, kExtension);
+  return symbol.parent_path() / fmt::format("{}{}{}", prefix, epoch, in_case_of(symbol, kExtension));
 }
 
 }  // namespace rw::mxnet

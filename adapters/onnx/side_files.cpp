@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "adapters/companions.h"
+#include "adapters/impostors.h"
 #include "dsl/error.h"
 #include "dsl/text.h"
 #include "engine/io/mapped_pages.h"
@@ -31,8 +32,10 @@ const InputFile* SideFiles::open(std::string_view location) {
   if (exists(path, ignored) && !is_regular_file(path, ignored)) {
     throw Undefined(fmt::format("its data is in {}, which is no plain file", quote(location)));
   }
-  return files_.emplace(location, exists(path, ignored) ? std::make_unique<InputFile>(path) : nullptr)
-      .first->second.get();
+  auto file = exists(path, ignored) ? std::make_unique<InputFile>(path) : nullptr;
+  // Offsets may point into a file of any kind, and tensors may need no bytes.
+  if (file != nullptr && !file->bytes().empty()) require_weights(*file, stand_in);
+  return files_.emplace(location, std::move(file)).first->second.get();
 }
 
 Tensor SideFiles::tensor(DType dtype, const Shape& shape, std::string_view location, uint64_t offset,
@@ -49,6 +52,7 @@ Tensor SideFiles::tensor(DType dtype, const Shape& shape, std::string_view locat
     });
   }
   if (offset > file->bytes().size() || size > file->bytes().size() - offset) {
+    require_weights(*file, stand_in);
     throw Undefined(fmt::format("its data lies past the end of {}", quote(location)));
   }
   return Tensor::viewing(dtype, shape, file->bytes().substr(offset, size));

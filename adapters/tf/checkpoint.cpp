@@ -6,6 +6,8 @@
 
 #include <cstring>
 
+#include "adapters/companions.h"
+#include "adapters/impostors.h"
 #include "adapters/tf/checksum.h"
 #include "adapters/tf/tensors.h"
 #include "dsl/error.h"
@@ -76,14 +78,14 @@ Tensor strings_from(Cursor cursor, const Shape& shape) {
 fs::path prefix_of(const fs::path& path) {
   std::error_code ignored;
   if (!is_directory(path, ignored)) {
-    const std::string extension = path.extension().string();
+    const std::string extension = extension_of(path);
     const bool is_a_part = extension == ".index" || extension == ".meta" || extension.starts_with(".data-");
     return is_a_part ? fs::path(path).replace_extension() : path;
   }
   std::vector<fs::path> found;
   for (const fs::path& folder : {path, path / "variables"}) {
     for (const fs::directory_entry& file : fs::directory_iterator(folder, ignored)) {
-      if (file.path().extension() == ".index") found.push_back(file.path());
+      if (extension_of(file.path()) == ".index") found.push_back(file.path());
     }
   }
   if (found.size() != 1) {
@@ -105,9 +107,10 @@ Checkpoint::Checkpoint(const fs::path& path) : prefix_(prefix_of(path)) {
 
 void Checkpoint::read_index() {
   constexpr size_t kFooterSize = 48;
-  const InputFile index(prefix_.string() + ".index");
+  const InputFile index(in_any_case(prefix_.string() + ".index"));
+  require_weights(index, stand_in);
   const std::string_view file = index.bytes();
-  if (file.size() < kFooterSize || !file.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb")) {
+  if (file.size() < kFooterSize || !file.ends_with(kIndexMagic)) {
     throw Undefined("it is no checkpoint's index, or is cut short");
   }
   Cursor footer{file.substr(file.size() - kFooterSize)};
@@ -129,7 +132,10 @@ Tensor Checkpoint::read(const std::string& key) {
   try {
     const Type type = read_shape(bytes_of(entry, F::kShape), dtype_of(integer_of(entry, F::kDtype)));
     if (!bytes_of(entry, F::kSlices).empty()) throw Undefined("it is a partitioned variable");
-    Cursor cursor{shards_.try_emplace(number, name).first->second.bytes()};
+    if (!shards_.contains(number)) shards_.try_emplace(number, in_any_case(name));
+    const InputFile& shard = shards_.at(number);
+    if (integer_of(entry, F::kSize) > 0) require_weights(shard, stand_in);
+    Cursor cursor{shard.bytes()};
     cursor.take(integer_of(entry, F::kOffset));
     const std::string_view bytes = cursor.take(integer_of(entry, F::kSize));
     if (type.dtype == DType::String) return strings_from({bytes}, type.shape);

@@ -8,6 +8,9 @@
 
 namespace rw::tf {
 
+// How an index ends.
+constexpr std::string_view kIndexMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";
+
 // All members throw Error, naming the file and the cause.
 class Checkpoint {
  public:

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "adapters/companions.h"
+#include "adapters/impostors.h"
 #include "adapters/tf/source.h"
 #include "dsl/text.h"
 
@@ -13,12 +14,16 @@ namespace {
 namespace fs = std::filesystem;
 
 Form form_named_by(const fs::path& path, const Source& source) {
-  const std::string extension = absl::AsciiStrToLower(path.extension().string());
+  const std::string extension = extension_of(path);
   if (path.filename() == source.file.path().filename()) return source.form;
   const bool is_text = extension == ".pbtxt";
   if (extension == ".meta") return {Container::MetaGraph};
   if (extension != ".pb" && !is_text) return source.form;
-  return {path.stem() == "saved_model" ? Container::SavedModel : Container::Graph, is_text};
+  if (path.stem() == "saved_model") return {Container::SavedModel, is_text};
+  // A meta graph that goes by a graph's extension must not lose its signatures.
+  const bool stays_whole =
+      source.form.container == Container::MetaGraph && extension == extension_of(source.file.path());
+  return {stays_whole ? Container::MetaGraph : Container::Graph, is_text};
 }
 
 fs::path checkpoint_beside(fs::path model, Container container) {
@@ -37,7 +42,8 @@ std::map<fs::path, std::string> checkpoint_files(const fs::path& prefix) {
   for (const fs::directory_entry& file :
        prefix.empty() ? fs::directory_iterator() : fs::directory_iterator(folder_of(prefix), ignored)) {
     const std::string name = file.path().filename().string();
-    if (name == stem + ".index" || name.starts_with(stem + ".data-")) files[file.path()] = name.substr(stem.size());
+    const std::string ending = name.starts_with(stem) ? absl::AsciiStrToLower(name.substr(stem.size())) : "";
+    if (ending == ".index" || ending.starts_with(".data-")) files[file.path()] = name.substr(stem.size());
   }
   return files;
 }
@@ -92,6 +98,9 @@ void add_companions(const Model& model, const Source& source, Container containe
     return;
   }
   for (const auto& [file, ending] : checkpoint) {
+    // One shard of several may be empty.
+    const InputFile part(file);
+    if (!part.bytes().empty() || checkpoint.size() <= 2) require_weights(part, stand_in);
     bring_along(source, file, checkpoint_beside(out.path(), container).string() + ending, out);
   }
   for (const fs::path& file : container == Container::SavedModel ? other_files(source) : std::vector<fs::path>()) {
@@ -146,6 +155,10 @@ std::vector<fs::path> Source::companions() const {
 
 void write_model(const Model& model, const Source& source, OutputFiles& out, std::vector<std::string>& notes) {
   const Form form = form_named_by(out.path(), source);
+  if (form.is_text != source.form.is_text && extension_of(out.path()) == extension_of(source.file.path())) {
+    notes.push_back(fmt::format("{} is {}, despite its extension; the output is not",
+                                printable(source.file.path().string()), source.form.is_text ? "text" : "binary"));
+  }
   if (form == source.form && !model.graph.changed()) {
     out.main().copy(source.file, source.file.bytes());
   } else {

@@ -9,6 +9,7 @@
 #include <google/protobuf/text_format.h>
 
 #include "adapters/adapter.h"
+#include "adapters/impostors.h"
 #include "adapters/tf/message_table.h"
 #include "dsl/limits.h"
 #include "dsl/text.h"
@@ -18,13 +19,11 @@ namespace {
 
 namespace pb = google::protobuf;
 
-std::string_view without_mark(std::string_view text) { return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0); }
-
 std::optional<Container> container_of_text(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n";
   const auto skip = [&](size_t count) { text.remove_prefix(std::min(count, text.size())); };
   for (skip(text.find_first_not_of(kBlanks)); text.starts_with('#'); skip(text.find_first_not_of(kBlanks))) {
-    skip(text.find('\n'));
+    skip(text.find_first_of("\r\n"));
   }
   const std::string_view word = text.substr(0, text.find_first_of(" \t\r\n:{<"));
   if (word == "node" || word == "library" || word == "versions") return Container::Graph;
@@ -120,7 +119,7 @@ struct FirstError final : pb::io::ErrorCollector {
 }  // namespace
 
 std::optional<Form> form_of(std::string_view bytes) {
-  if (const auto container = container_of_text(without_mark(bytes))) return Form{*container, true};
+  if (const auto container = container_of_text(without_byte_order_mark(bytes))) return Form{*container, true};
   try {
     if (const auto container = container_of_binary(bytes)) return Form{*container};
   } catch (const protobuf::Damage&) {
@@ -136,7 +135,10 @@ std::string binary_of(std::string_view text, Container container) {
   pb::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   parser.SetRecursionLimit(limits::kGraphNesting);
-  if (!parser.ParseFromString(std::string(without_mark(text)), message.get())) throw FormatError(error.text);
+  std::string lines(without_byte_order_mark(text));
+  // To the parser only LF ends a comment, so one would hide all that follows it.
+  if (lines.find('\n') >= lines.size() - 1) std::ranges::replace(lines, '\r', '\n');
+  if (!parser.ParseFromString(lines, message.get())) throw FormatError(error.text);
   return message->SerializeAsString();
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "adapters/companions.h"
 #include "adapters/tf/op_hints.h"
 #include "adapters/tf/source.h"
 #include "dsl/text.h"
@@ -97,9 +98,18 @@ std::vector<std::pair<std::string, std::string>> Source::details() const {
   }
   for (const std::string& line : lines) rows.emplace_back("signature", line);
   for (const std::filesystem::path& path : companions()) {
-    if (path.extension() == ".index") rows.emplace_back("weights", printable(path.string()));
+    if (extension_of(path) == ".index") rows.emplace_back("weights", printable(path.string()));
   }
   return rows;
+}
+
+std::string_view extension_for(std::string_view bytes) {
+  const Form form = form_of(bytes).value_or(Form());
+  return form.container == Container::MetaGraph ? ".meta" : form.is_text ? ".pbtxt" : ".pb";
+}
+
+std::string_view part_of_checkpoint(const InputFile& file) {
+  return file.bytes().ends_with(kIndexMagic) ? "index" : extension_of(file.path()).starts_with(".data-") ? "data" : "";
 }
 
 const Adapter& adapter() {

@@ -6,7 +6,7 @@ import resource
 import pytest
 
 from tests.command import EXAMPLE, run
-from tests.test_rule_files import FORMS
+from tests.forms import FORMS
 
 
 def warnings(folder, text, dialect="tflite"):

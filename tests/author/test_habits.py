@@ -11,7 +11,7 @@ import time
 import pytest
 
 from tests.command import BUILD, EXAMPLE, ROOT, run
-from tests.test_rule_files import FORMS
+from tests.forms import FORMS
 
 OWN = """# Mine. A second sentence.
 dialect tflite

@@ -89,19 +89,14 @@ def test_mistakes(old, new, message, tmp_path):
     assert message in run("info", saved(tmp_path, EXAMPLE.read_text().replace(old, new)), status=2).stderr
 
 
-def test_utf16(tmp_path):
-    assert "UTF-16" in run("info", saved(tmp_path, EXAMPLE.read_text(), "utf-16"), status=2).stderr
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda stored: b"", "ends in its header"),
+        (lambda stored: stored[:10], "ends in its header"),
         (lambda stored: stored[:30], "layer 0 [convolutional] (line 6): net.weights is cut short"),
         (lambda stored: stored[:600], "layer 1 [convolutional]"),
         (lambda stored: stored[:-1], "layer 5 [convolutional]"),
         (lambda stored: stored + bytes(8), "it has 8 bytes left after layer 5 [convolutional]"),
-        (lambda stored: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ],
 )
 def test_weights_that_do_not_fit(change, message, tmp_path):
@@ -174,6 +169,9 @@ def test_transposed_weights(layer, version, tmp_path):
         ("[local] filters=2 size=3 pad=1", 96 * 28),
         ("[deconvolutional] filters=2 size=2 stride=2", 26),
         ("[shortcut] from=-1 weights_type=per_channel", 6),
+        ("[deconvolutional] filters=2 size=2 batch_normalize=1 dontloadscales=1", 26),
+        ("[batchnorm] dontloadscales=1", 9),
+        ("[connected] output=2 cbn=1", 2 * 144 + 2),
         (conv(2, more="cbn=1"), 14),
         (conv(2, more="batch_normalize=1 dontloadscales=1"), 8),
         (conv(2, more="dontload=1") + conv(1), 3),
@@ -185,6 +183,22 @@ def test_other_layers_with_weights(layers, count, tmp_path):
     out = edit(path, NO_DROPOUT, "rule again [once]: $f(*xs, **attrs) => $f(*xs, note=1, **attrs)")
     assert out.with_suffix(".weights").read_bytes() == path.with_suffix(".weights").read_bytes()
     assert info(out)["outputs"] == info(path)["outputs"]
+
+
+def test_weights_that_are_not_turned_stay_flipped(tmp_path):
+    out = edit(build(tmp_path, "[deconvolutional] filters=2 size=2 flipped=1 [dropout]", weights=26), NO_DROPOUT)
+    assert sections(out)[1][1]["flipped"] == "1"
+    assert out.with_suffix(".weights").read_bytes() == HEADER + numbers(26).tobytes()
+
+
+@pytest.mark.parametrize("epsilon", [None, 1e-5, 1e-6])
+def test_a_small_variance_is_folded_only_for_a_stated_epsilon(epsilon, tmp_path):
+    path = build(tmp_path, conv(1, 1, "linear", "batch_normalize=1"), weights=None, net="width=2 height=1 channels=1")
+    path.with_suffix(".weights").write_bytes(HEADER + np.float32([0, 1, 0, 1e-5, 1]).tobytes())
+    run(path, *(["--set", f"epsilon={epsilon}"] if epsilon else []), "-o", tmp_path / "out.cfg")
+    assert ("batch_normalize" in sections(tmp_path / "out.cfg")[1][1]) == (epsilon is None)
+    image = np.float32([[[[1, 2]]]])
+    assert_close(outputs(tmp_path / "out.cfg", image), [image / np.sqrt(1e-5 + (epsilon or 1e-6))])
 
 
 def test_a_dense_batch_norm_lies_after_the_weights(tmp_path):

@@ -343,7 +343,6 @@ def test_rules_on_a_config(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.encode("utf-16"), "UTF-16"),
         (lambda text: text.replace("dim=4", "dim = 4").encode(), "line 2: options are written `key=value`"),
         (lambda text: text.replace("input-node", "Input-Node").encode(), 'not "Input-Node"'),
         (lambda text: text.replace("output-dim=3", "output-dim=5").encode(), '"r2" does not fit'),

@@ -141,6 +141,41 @@ def test_what_rules_cannot_see_passes_through(binary, tmp_path):
         assert edited(path, "Tanh(x) => Softmax(x)").read_bytes() == path.read_bytes().replace(b"<Tanh>", b"<Softmax>")
 
 
+@each_encoding
+@pytest.mark.parametrize(
+    "component",
+    [
+        ("MultiBasisComponent", 4, 2, "<SelectorFilename> selector.nnet <BasisFilename> inner.nnet"),
+        ("SentenceAveragingComponent", 4, 6, "<NestedNnetFilename> wide.nnet"),
+        ("FramePoolingComponent", 4, 2, "<FeatureDim> 2 <CentralOffset> [ 0 ] <PoolSize> [ 1 ]"),
+    ],
+    ids=lambda component: component[0],
+)
+def test_folding_around_a_sealed_component(component, binary, tmp_path):
+    nnet1(tmp_path, ("AffineTransform", 2, 2, "<ParamStddev> 1"), ("Softmax", 2, 2), name="selector")
+    nnet1(tmp_path, ("AffineTransform", 2, 2, "<ParamStddev> 1"), ("Tanh", 2, 2), name="inner")
+    nnet1(tmp_path, ("AffineTransform", 4, 2, "<ParamStddev> 1"), name="wide")
+    kind, _, width, _ = component
+    before = [("AffineTransform", 3, 4, "<ParamStddev> 1"), ("Rescale", 4, 4, "<InitParam> 2")]
+    after = [("AddShift", width, width, "<InitParam> 1"), ("AffineTransform", width, 2, "<ParamStddev> 1")]
+    model = nnet1(tmp_path, *before, component, *after, binary=binary)
+    output = written(model, like=model)
+    assert info(output)["ops"] == {"AffineTransform": 2, kind: 1}
+    assert_same(model, output)
+
+
+@each_encoding
+def test_a_kl_hmm_whose_statistics_are_doubles(binary, tmp_path):
+    def model(name, rows):
+        text = f"<Nnet> <Softmax> 2 2 <!EndOfComponent> <KlHmm> 3 2 [\n{rows} ]\n<!EndOfComponent> </Nnet>"
+        kaldi("nnet-copy", f"--binary={str(binary).lower()}", "-", tmp_path / name, input=text.encode())
+        return tmp_path / name
+
+    before = model("before.nnet", "1 2\n3 1\n5 5")
+    after = edited(before, "rule more [once]: KlHmm(x, w: const) => KlHmm(x, w + 1)")
+    assert_same(model("expected.nnet", "2 3\n4 2\n6 6"), after)
+
+
 def test_an_old_file_without_marks(tmp_path):
     path = tmp_path / "old.nnet"
     path.write_bytes(b"<affinetransform> 2 2\r\n[ 1 2\r\n 3 4 ]\r\n[ 0 1 ]\r\n<rescale> 2 2 [ 2 3 ]\r\n<sigmoid> 2 2")

@@ -330,8 +330,6 @@ def test_a_damaged_symbol(old, new, message, tmp_path):
 def test_other_text(tmp_path):
     model = written(tmp_path, [("null", "x", [], {}), ("SliceChannel", "a", [0], {"num_outputs": "2000000000"})])
     assert "too many for a file of this size" in error(model)
-    model.write_text(model.read_text(), "utf-16")
-    assert "UTF-16" in error(model)
     model.write_text("[1, 2]")
     assert "does not start as one" in error(model)
 
@@ -384,4 +382,3 @@ def test_damaged_weights_never_crash(tmp_path):
             (tmp_path / "net-0000.params").write_bytes(whole[:place] + word + whole[place + 4 :])
             result = run(model, "-n", status=None)
             assert result.returncode == 0 or (result.returncode == 2 and "net-0000.params" in result.stderr)
-    assert "holds the weights of a MXNet model" in error(params_of(SSD))

@@ -32,6 +32,7 @@ CASES = {
         "S.Pooling(x, kernel=(3, 3), stride=(2, 2), pad=(1, 1), pooling_convention='full')",
         "S.Pooling(x, kernel=(3, 3), pad=(1, 1), pool_type='avg', count_include_pad=False)",
         "S.Pooling(data, kernel=2, stride=2), S.Pooling(x, kernel=(2, 2), layout='NHWC')",
+        *(f"S.Pooling(data, kernel={k}, stride={s}, pooling_convention='same')" for k, s in [(2, 2), (3, 1), (1, 3)]),
         "S.BatchNorm(x, axis=3, eps=1e-5, momentum=0.99), S.BatchNorm_v1(x), S.InstanceNorm(x), S.LayerNorm(x)",
         "*S.LayerNorm(x, axis=1, output_mean_var=True), S.GroupNorm(x, num_groups=2)",
         "S.L2Normalization(x, mode='channel'), S.LRN(x, nsize=3), S.softmax(x, axis=1), S.log_softmax(x)",

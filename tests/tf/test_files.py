@@ -79,16 +79,6 @@ def test_binary_and_text(source, target, plain):
     assert source != target or same.read_bytes() == before.read_bytes()
 
 
-@pytest.mark.parametrize(
-    "form",
-    [lambda t: t.replace("\n", "\r\n"), lambda t: "\ufeff" + t, lambda t: "# a comment\n\n" + t.replace("  ", "\t")],
-)
-def test_text_as_editors_save_it(form, plain):
-    text = plain.with_suffix(".pbtxt")
-    text.write_bytes(form(str(runtime.read(plain))).encode())
-    assert runtime.read(edited(text, name="after.pb")) == runtime.read(edited(plain, name="clean.pb"))
-
-
 def test_unsorted_nodes_short_lists_and_stripped_defaults(tmp_path):
     (before := tmp_path / "model.pbtxt").write_text("""
         node { name: "y" op: "LeakyRelu" input: "m:0" }

@@ -9,8 +9,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from .model import Call, Entry, Port, Runtime, Value, Values
+from .model import Call, Entry, Port, Runtime, Value, Values, companion
 from .protocol import Options, UnsupportedError
+from .runtimes import format_of
 
 LONG_NAMES = {"network": "net", "conv": "convolutional", "conn": "connected", "max": "maxpool", "avg": "avgpool"}
 LONG_NAMES |= {"soft": "softmax"}
@@ -56,7 +57,7 @@ def sections_of(path: str) -> list[Section]:
 
 
 def weights_of(path: str, options: Options) -> bytes:
-    beside = Path(path).with_suffix(".weights")
+    beside = companion(Path(path), Path(path).stem, ".weights")
     if options.weights and (options.is_first or not beside.exists()):
         return Path(options.weights).read_bytes()
     if not beside.exists():
@@ -106,7 +107,7 @@ class Model(Runtime):
         head, *layers = sections = sections_of(path)
         self.net = load(sections, weights_of(path, options))
         parts, unread = last_parts(self.net), self.net.getUnconnectedOutLayersNames()
-        is_alone = Path(other).suffix.lower() != ".cfg"
+        is_alone = format_of(other) != format_of(path)
         # Where the other model has more layers or fewer, one index means two layers.
         is_shifted = not is_alone and len(sections_of(other)) != len(sections)
         self.layers: dict[str, str] = {}

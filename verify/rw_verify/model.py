@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -99,3 +100,10 @@ class Runtime(ABC):
     def flaws(self) -> dict[str, str]:
         """The complaint of each check, other than the runtime's own, that the file fails."""
         return {}
+
+
+def companion(model: Path, stem: str, extension: str) -> Path:
+    """The file of this name beside the model. Its extension may have any letter case, but by choice the model's."""
+    usual = model.with_name(stem + (extension.upper() if model.suffix.isupper() else extension))
+    others = (file for file in model.parent.iterdir() if file.stem == stem and file.suffix.lower() == extension)
+    return usual if usual.exists() else min(others, default=usual)

@@ -18,7 +18,7 @@ import mxnet as mx
 import numpy as np
 
 from .inputs import MAX_ELEMENTS
-from .model import Array, Call, Entry, Port, Runtime, Value, Values
+from .model import Array, Call, Entry, Port, Runtime, Value, Values, companion
 from .protocol import Options, UsageError
 
 Shapes = dict[str, tuple[int, ...]]
@@ -31,10 +31,10 @@ IMAGE_SIZES = [32, 64, 224, 227, 299, 300, 112, 96, 48, 28, 24, 12, 8, 4, 128, 2
 
 def params_beside(symbol: Path) -> Path | None:
     """The file that the command would take."""
-    prefix = symbol.stem.removesuffix("-symbol")
-    named = (re.fullmatch(rf"{re.escape(prefix)}-(\d+)\.params", file.name) for file in symbol.parent.iterdir())
-    last = [symbol.with_name(m[0]) for m in sorted(filter(None, named), key=lambda m: int(m[1]))[-1:]]
-    plain = [symbol.with_name(f"{stem}.params") for stem in (prefix, symbol.stem)]
+    prefix = re.sub("(?i)-symbol$", "", symbol.stem)
+    named = (re.fullmatch(rf"({re.escape(prefix)}-(\d+))(?i:\.params)", file.name) for file in symbol.parent.iterdir())
+    last = [companion(symbol, m[1], ".params") for m in sorted(filter(None, named), key=lambda m: int(m[2]))[-1:]]
+    plain = [companion(symbol, stem, ".params") for stem in (prefix, symbol.stem)]
     return next((file for file in (plain + last if prefix == symbol.stem else last + plain) if file.exists()), None)
 
 
