@@ -68,7 +68,8 @@ class OpCompiler {
   }
 
   Change compile_change(const Syntax& before) {
-    const auto opset = static_cast<int>(compiler_.compile(before[0]).constant.integer);
+    const int opset = before[0].is(Kind::Name) ? std::numeric_limits<int>::max()
+                                               : static_cast<int>(compiler_.compile(before[0]).constant.integer);
     if (before[1].is(Kind::Where)) {
       Requirement requirement = compile_requirement(before[1]);
       return {opset, Change::Kind::Require, requirement.message, std::move(requirement.condition)};
