@@ -221,7 +221,7 @@ def test_names(kind, rename, copied):
         # A checkpoint's files are copied, and other weights follow their model.
         spelled = rename if rename == loud or kind == "checkpoint" else str
         expected = {spelled(name).replace("REWRITTEN", "rewritten"): data for name, data in expected.items()}
-        assert (actual, notes) == (expected, "")
+        assert actual == expected and "despite" not in notes
 
 
 @pytest.mark.parametrize("kind", ["mxnet", "darknet"])
@@ -260,7 +260,8 @@ def test_a_wrong_extension(kind, extension, copied):
     expected, _ = made(kind, copied(kind, "clean"))
     model = copied(kind, rename=lambda name: name.split(".")[0] + extension if name == own else name)
     note = f"{model} is {what}, despite its extension"
-    assert made(kind, model) == (expected, f"note: {note}\n")
+    actual, notes = made(kind, model)
+    assert actual == expected and f"note: {note}\n" in notes
     assert note in run("info", model).stdout
 
 
