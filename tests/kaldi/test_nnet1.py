@@ -167,7 +167,7 @@ def test_folding_around_a_sealed_component(component, binary, tmp_path):
 @each_encoding
 def test_a_kl_hmm_whose_statistics_are_doubles(binary, tmp_path):
     def model(name, rows):
-        text = f"<Nnet> <Softmax> 2 2 <!EndOfComponent> <KlHmm> 3 2 [\n{rows} ]\n<!EndOfComponent> </Nnet>"
+        text = f"<Nnet> <Softmax> 2 2 <!EndOfComponent> <KlHmm> 3 2 [\n{rows} ]\n<!EndOfComponent> </Nnet> "
         kaldi("nnet-copy", f"--binary={str(binary).lower()}", "-", tmp_path / name, input=text.encode())
         return tmp_path / name
 

@@ -98,7 +98,7 @@ def test_the_last_epoch_is_taken(tmp_path):
         (tmp_path / name).write_text("")
     assert "net-10000.params, the last of 3" in run("info", model).stdout
     assert "net-10000.params, the last of 3" in run(model).stderr
-    assert "cut short" in error("info", model, "--weights", tmp_path / "net-0002.params")
+    assert "net-0002.params: it is empty" in error("info", model, "--weights", tmp_path / "net-0002.params")
 
 
 def test_without_weights(tmp_path):

@@ -32,7 +32,6 @@ CASES = {
         "S.Pooling(x, kernel=(3, 3), stride=(2, 2), pad=(1, 1), pooling_convention='full')",
         "S.Pooling(x, kernel=(3, 3), pad=(1, 1), pool_type='avg', count_include_pad=False)",
         "S.Pooling(data, kernel=2, stride=2), S.Pooling(x, kernel=(2, 2), layout='NHWC')",
-        *(f"S.Pooling(data, kernel={k}, stride={s}, pooling_convention='same')" for k, s in [(2, 2), (3, 1), (1, 3)]),
         "S.BatchNorm(x, axis=3, eps=1e-5, momentum=0.99), S.BatchNorm_v1(x), S.InstanceNorm(x), S.LayerNorm(x)",
         "*S.LayerNorm(x, axis=1, output_mean_var=True), S.GroupNorm(x, num_groups=2)",
         "S.L2Normalization(x, mode='channel'), S.LRN(x, nsize=3), S.softmax(x, axis=1), S.log_softmax(x)",
@@ -109,7 +108,9 @@ def test_each_op_is_made_again(group, is_bare, tmp_path):
 def test_shapes_that_the_cpu_does_not_compute(tmp_path):
     code = """
         x, window = S.var("x", shape=(2, 4, 6, 8)), {"kernel": (3, 3), "num_filter": 2, "stride": (2, 2)}
-        S.Deconvolution(x, adj=(1, 0), **window), S.Deconvolution(x, target_shape=(12, 16), **window)
+        spread = S.Deconvolution(x, adj=(1, 0), **window), S.Deconvolution(x, target_shape=(12, 16), **window)
+        rows, same = S.reshape(x, (0, 0, -1)), {"pooling_convention": "same", "pad": (0, 0, 0)}  # MXNet reads three
+        *spread, *(S.Pooling(rows, kernel=k, stride=s, **same) for k, s in [(2, 5), (7, 1), (9, 4)])
     """
     model = build(tmp_path, code, {"x": SHAPES["x"]})
     expected = ask("S.load(model).infer_shape()[1]", model=model)
