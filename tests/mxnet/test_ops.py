@@ -108,7 +108,9 @@ def test_each_op_is_made_again(group, is_bare, tmp_path):
 def test_shapes_that_the_cpu_does_not_compute(tmp_path):
     code = """
         x, window = S.var("x", shape=(2, 4, 6, 8)), {"kernel": (3, 3), "num_filter": 2, "stride": (2, 2)}
-        S.Deconvolution(x, adj=(1, 0), **window), S.Deconvolution(x, target_shape=(12, 16), **window)
+        spread = S.Deconvolution(x, adj=(1, 0), **window), S.Deconvolution(x, target_shape=(12, 16), **window)
+        rows, same = S.reshape(x, (0, 0, -1)), {"pooling_convention": "same", "pad": (0, 0, 0)}  # MXNet reads three
+        *spread, *(S.Pooling(rows, kernel=k, stride=s, **same) for k, s in [(2, 5), (7, 1), (9, 4)])
     """
     model = build(tmp_path, code, {"x": SHAPES["x"]})
     expected = ask("S.load(model).infer_shape()[1]", model=model)
