@@ -44,7 +44,7 @@ def test_optimized_and_without_idle_layers(name, cfg, tmp_path):
     trained = cfg(name).with_suffix(".weights")
     path.with_suffix(".weights").write_bytes(trained.read_bytes() if name in TRAINED else seeded_weights(path))
     out, idle = tmp_path / "out.cfg", "darknet.dropout(x) | darknet.route(x) => x"
-    run(path, "--rules", "std/optimize", "--set", "epsilon=1e-6", "-e", idle, "-o", out)
+    run(path, "--rules", "std/optimize", "-e", idle, "-o", out)
     assert not any(keys.get("batch_normalize") == "1" or kind == "dropout" for kind, keys in sections(out))
     assert_same_outputs(path, out)
 
