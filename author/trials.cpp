@@ -23,14 +23,14 @@ std::set<std::string_view> dialects_in(Graph& graph) {
 }  // namespace
 
 std::optional<std::filesystem::path> save_for_runtime(Model& model, const std::filesystem::path& folder,
-                                                      std::string_view stem) {
+                                                      Moment moment) {
   const std::set<std::string_view> dialects = dialects_in(model.graph);
-  // Only what rules have made is converted. The graph of a test comes from no folder.
-  const bool is_foreign = !dialects.contains(model.graph.dialect()) && model.file->path().parent_path().empty();
+  // Only what rules have made is converted.
+  const bool is_foreign = !dialects.contains(model.graph.dialect()) && moment == Moment::Before;
   if (dialects.size() > 1 || dialects.contains(kCustom) || is_foreign) return std::nullopt;
   create_directory(folder);
-  OutputFiles files(folder /
-                    fmt::format("{}{}", stem, blank_model(*dialects.begin()).file->path().extension().string()));
+  OutputFiles files(folder / fmt::format("{}{}", moment == Moment::Before ? "before" : "after",
+                                         blank_model(*dialects.begin()).file->path().extension().string()));
   write_model(model, files);
   files.commit();
   return files.path();
@@ -40,11 +40,11 @@ void Trials::add(const Rules& rules, std::string_view dialect, size_t test, size
   const std::filesystem::path folder = folder_.path() / std::to_string(result);
   Model given = blank_model(dialect);
   rules.build_test(test, given.graph);
-  const std::optional<std::filesystem::path> before = save_for_runtime(given, folder, "before");
+  const std::optional<std::filesystem::path> before = save_for_runtime(given, folder, Moment::Before);
   if (!before) return;
   Model model = load_model(*before);
   rules.apply(model.graph, {.explains = false, .validates = true});
-  if (const auto after = model.graph.changed() ? save_for_runtime(model, folder, "after") : std::nullopt) {
+  if (const auto after = model.graph.changed() ? save_for_runtime(model, folder, Moment::After) : std::nullopt) {
     pairs_.push_back({*before, *after});
     results_.push_back(result);
   }

@@ -10,9 +10,10 @@
 
 namespace rw::author {
 
+enum class Moment : bool { Before, After };
+
 // Writes the model into the folder, in the format that has its ops. Nothing if no stock runtime has them all.
-std::optional<std::filesystem::path> save_for_runtime(Model& model, const std::filesystem::path& folder,
-                                                      std::string_view stem);
+std::optional<std::filesystem::path> save_for_runtime(Model& model, const std::filesystem::path& folder, Moment moment);
 
 // `rewrite test --verify`
 class Trials {

@@ -183,7 +183,7 @@ void Workbench::compare(Model& model, const std::filesystem::path& before, bool 
   using enum Outcome::Kind;
   std::optional<std::filesystem::path> after = before;  // where there is no other, the first must still run
   try {
-    if (outcome.kind != Stopped) after = author::save_for_runtime(model, before.parent_path(), "after");
+    if (outcome.kind != Stopped) after = author::save_for_runtime(model, before.parent_path(), author::Moment::After);
   } catch (const Error& error) {
     outcome.kind = Broken;
     outcome.detail = "the rewritten model cannot be written" +
@@ -222,7 +222,7 @@ Outcome Workbench::run(const Sketch& sketch, const std::string& skipped, bool af
   std::optional<std::filesystem::path> before;
   std::optional<Model> model;
   try {
-    before = author::save_for_runtime(*given, folder, "before");
+    before = author::save_for_runtime(*given, folder, author::Moment::Before);
     if (!before) return {.kind = Outcome::Kind::Unjudged, .fired = apply(given->graph, skipped).fired};
     model = load_model(*before);
   } catch (const Error&) {

@@ -57,10 +57,10 @@ class Rewriter {
     kHoisted = 64,
   };
   struct ValueMarks {
-    uint32_t redirect = 0;  // one more than its place in `redirects_`
+    uint32_t redirect = 0;              // one more than its place in `redirects_`
     uint32_t matched_outputs : 29 = 0;  // the Output nodes of the main pattern that read it
-    bool retained : 1 = false;  // the replacement reads it
-    bool named : 1 = false;     // it has been promised an interface name
+    bool retained : 1 = false;          // the replacement reads it
+    bool named : 1 = false;             // it has been promised an interface name
     bool loses_name : 1 = false;
   };
   // A new Input or Output, and the matched one whose place it takes.

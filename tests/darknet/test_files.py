@@ -192,11 +192,11 @@ def test_weights_that_are_not_turned_stay_flipped(tmp_path):
 
 
 @pytest.mark.parametrize("epsilon", [None, 1e-5, 1e-6])
-def test_a_small_variance_is_folded_only_for_a_stated_epsilon(epsilon, tmp_path):
+def test_a_small_variance_shows_the_epsilon(epsilon, tmp_path):
     path = build(tmp_path, conv(1, 1, "linear", "batch_normalize=1"), weights=None, net="width=2 height=1 channels=1")
     path.with_suffix(".weights").write_bytes(HEADER + np.float32([0, 1, 0, 1e-5, 1]).tobytes())
     run(path, *(["--set", f"epsilon={epsilon}"] if epsilon else []), "-o", tmp_path / "out.cfg")
-    assert ("batch_normalize" in sections(tmp_path / "out.cfg")[1][1]) == (epsilon is None)
+    assert "batch_normalize" not in sections(tmp_path / "out.cfg")[1][1]
     image = np.float32([[[[1, 2]]]])
     assert_close(outputs(tmp_path / "out.cfg", image), [image / np.sqrt(1e-5 + (epsilon or 1e-6))])
 
