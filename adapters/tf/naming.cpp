@@ -36,7 +36,8 @@ Naming::Naming(const Source& source, const Graph& graph, ScopeId scope, std::spa
     for (const NodeId node : graph.nodes(scope)) {
       const Node::Role role = graph[node].role;
       const bool is_old_op = role == Node::Role::Compute && index_of(node) < source.node_count;
-      if (role == Node::Role::Output || role == Node::Role::Keep || is_old != is_old_op || nodes_.contains(node)) {
+      if (role == Node::Role::Output || role == Node::Role::Keep || is_old != is_old_op || nodes_.contains(node) ||
+          is_spared(node)) {
         continue;
       }
       const std::string_view name =
@@ -70,6 +71,18 @@ bool Naming::take(ValueId value, std::string_view name) {
                                   : nodes_.try_emplace(producer, name).second;
 }
 
+// Gives what a shim may read in place of `value`.
+ValueId Naming::spare_identity(ValueId value) {
+  const NodeId node = graph_[value].producer;
+  const auto is_plain = [](const Attribute& given) { return given.name == "T" || given.value.has(Datum::kHint); };
+  if (node == NodeId::None || graph_.op_name(node) != "Identity" || graph_[node].has_control_edges ||
+      graph_[value].use_count > 1 || !std::ranges::all_of(graph_.attributes(node), is_plain)) {
+    return value;
+  }
+  spared_.insert(node);
+  return graph_.operand(node, 0);
+}
+
 void Naming::name_interface() {
   std::map<std::string_view, std::map<uint32_t, ValueId>> groups;
   for (const NodeId node : graph_.nodes(scope_)) {
@@ -94,8 +107,8 @@ void Naming::name_interface() {
       return port.first < results.size() && results[port.first] == port.second;
     };
     if (std::ranges::all_of(values, is_in_place) && take(first, name)) continue;
-    shims_.push_back({name, std::vector(values.rbegin()->first + 1, first)});
-    for (const auto& [port, value] : values) shims_.back().values[port] = value;
+    shims_.push_back({name, std::vector(values.rbegin()->first + 1, spare_identity(first))});
+    for (const auto& [port, value] : values) shims_.back().values[port] = spare_identity(value);
   }
 }
 

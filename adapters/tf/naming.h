@@ -24,11 +24,14 @@ class Naming {
   // That of its node.
   std::string_view of(ValueId value) const;
   const std::vector<Shim>& shims() const { return shims_; }
+  // Whether it is an Identity whose work a shim does.
+  bool is_spared(NodeId node) const { return spared_.contains(node); }
   // Like `name`, but valid and not yet taken.
   std::string_view fresh(std::string_view name);
 
  private:
   void name_interface();
+  ValueId spare_identity(ValueId value);
   bool take(ValueId value, std::string_view name);
 
   const Source& source_;
@@ -40,6 +43,7 @@ class Naming {
   absl::flat_hash_map<std::string, int> last_suffixes_;
   std::deque<std::string> made_;
   std::vector<Shim> shims_;
+  absl::flat_hash_set<NodeId> spared_;
 };
 
 }  // namespace rw::tf

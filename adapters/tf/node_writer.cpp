@@ -81,7 +81,7 @@ std::string_view NodeWriter::heir_of(std::string_view old) const {
   if (heirs_.try_emplace("").second) {
     for (const NodeId node : graph_.nodes(scope_)) {
       const bool is_old = graph_[node].origin != kNoOrigin && index_of(node) < source_.node_count;
-      if (is_old && graph_[node].role == Node::Role::Compute) {
+      if (is_old && graph_[node].role == Node::Role::Compute && !names_.is_spared(node)) {
         heirs_[source_.nodes[graph_[node].origin].name] = names_.of(node);
       }
       if (is_old && graph_[node].role == Node::Role::Input && scope_ == kMain) {
@@ -276,9 +276,10 @@ void NodeWriter::write(Message& body, uint32_t number) {
     inputs.clear();
     for (const UseId use : current.operands) {
       if (graph_[use].value == ValueId::None) throw FormatError(describe(graph_, id) + " lacks an operand");
+      if (names_.is_spared(graph_[graph_[use].value].producer)) continue;
       inputs.push_back(input_for(graph_[use].value, frames_.anchor_of(id)));
     }
-    if (current.role == Node::Role::Compute) body.message(number, node(id, inputs));
+    if (current.role == Node::Role::Compute && !names_.is_spared(id)) body.message(number, node(id, inputs));
   }
   for (const Naming::Shim& needed : names_.shims()) body.message(number, shim(needed));
 }

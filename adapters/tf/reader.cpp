@@ -29,6 +29,8 @@ struct ParsedNode {
     }
   }
 
+  bool is_tied() const { return is_awaited || !awaited.empty(); }
+
   void copy_names(Interner& interner) {
     for (std::string_view* text : {&name, &op, &device}) *text = interner.text(*text);
     for (auto* list : {&inputs, &awaited}) {
@@ -105,7 +107,7 @@ class BodyReader {
     absl::flat_hash_map<std::string_view, std::string_view> returned;
     for (const std::string_view bytes : all_of(proto, F::kRet)) {
       const std::string_view tensor = returned[bytes_of(bytes, kKey)] = bytes_of(bytes, kValue);
-      if (!arguments_.contains(tensor)) mention(tensor);
+      if (argument_named(tensor) == NodeId::None) mention(tensor);
     }
     add_nodes();
     for (const std::string_view argument : all_of(signature, OpFields::kOutputArg)) {
@@ -160,7 +162,7 @@ class BodyReader {
     for (const ParsedNode& node : nodes_) {
       on_behalf_of(node, [&] {
         for (const std::string_view input : node.inputs) {
-          if (has_unknown_ops && !arguments_.contains(input)) mention(input);
+          if (has_unknown_ops && argument_named(input) == NodeId::None) mention(input);
         }
         for (const std::string_view name : node.awaited) {
           if (!arguments_.contains(name.substr(1))) node_named(name.substr(1)).is_awaited = true;
@@ -173,6 +175,12 @@ class BodyReader {
     const auto found = by_name_.find(name);
     if (found == by_name_.end()) throw FormatError(fmt::format("there is no node {}", quote(name)));
     return *found->second;
+  }
+
+  // A function's input is `name` or `name:0`.
+  NodeId argument_named(std::string_view tensor) const {
+    const auto found = arguments_.find(tensor.substr(0, tensor.size() - (tensor.ends_with(":0") ? 2 : 0)));
+    return found == arguments_.end() ? NodeId::None : found->second;
   }
 
   // The results of an unknown op show only by being read.
@@ -202,9 +210,8 @@ class BodyReader {
   }
 
   ValueId value_named(std::string_view tensor) const {
-    if (const auto argument = arguments_.find(tensor); argument != arguments_.end()) {
-      return graph_.boundary_value(argument->second);
-    }
+    if (const NodeId argument = argument_named(tensor); argument != NodeId::None)
+      return graph_.boundary_value(argument);
     const ParsedNode& node = node_named(tensor.substr(0, tensor.find(':')));
     const size_t port = port_in(node, tensor);
     if (port >= node.results.size()) {
@@ -212,6 +219,18 @@ class BodyReader {
           fmt::format("there is no {}, since that node has {}", quote(tensor), counted(node.results.size(), "result")));
     }
     return node.results[port];
+  }
+
+  // In a function, `node:out` without an index is all of that list.
+  void append_values(std::string_view tensor, std::vector<ValueId>& values) const {
+    values.push_back(value_named(tensor));
+    if (!in_function() || std::ranges::count(tensor, ':') != 1 || argument_named(tensor) != NodeId::None) return;
+    const ParsedNode& node = node_named(TensorName(tensor).node);
+    if (node.signature == nullptr) return;
+    const Ports ports = ports_of(node.signature->outputs, graph_.interner.attributes(node.attributes));
+    for (size_t i = port_in(node, tensor) + 1; i < ports.size() && ports[i].index > 0; ++i) {
+      values.push_back(node.results[i]);
+    }
   }
 
   ValueId add_value(const Type& type, std::string_view name, const StoredValue& stored) {
@@ -258,7 +277,7 @@ class BodyReader {
     if (proto.empty()) throw FormatError("it has no value");
     const Tensor tensor = read_tensor(proto);
     StoredValue stored{node.bytes, {}, integer_of(proto, TensorFields::kDtype), StoredValue::Kind::Constant};
-    const bool is_tied = node.is_awaited || !node.awaited.empty();
+    const bool is_tied = node.is_tied();
     node.results = {add_value(Type::of(tensor), is_tied ? "" : node.name, stored), 1};
     graph_.set_constant(node.results.first, tensor);
     if (!is_tied) return;
@@ -271,9 +290,11 @@ class BodyReader {
     const int64_t code = integer_of(stated("dtype"), AttributeFields::kType);
     constexpr int64_t kLastWithoutScalars = 21;
     const std::string_view shape = bytes_of(stated("shape"), AttributeFields::kShape);
-    const int64_t producer =
-        shape.empty() ? integer_of(bytes_of(source_.graph, GraphFields::kVersions), VersionsFields::kProducer) : 0;
-    const bool is_stated = !shape.empty() || (!stated("shape").empty() && producer > kLastWithoutScalars);
+    const auto has_scalars = [&] {
+      return integer_of(bytes_of(source_.graph, GraphFields::kVersions), VersionsFields::kProducer) >
+             kLastWithoutScalars;
+    };
+    const bool is_stated = !read_shape(shape).shape.empty() || (!stated("shape").empty() && has_scalars());
     const std::string_view name = bytes_of(stated(kTensorName), AttributeFields::kS);
     node.results = {add_value(is_stated ? read_shape(shape, dtype_of(code)) : Type{dtype_of(code)},
                               name.empty() ? node.name : name, {node.bytes, {}, code, StoredValue::Kind::Placeholder}),
@@ -328,7 +349,7 @@ class BodyReader {
   }
 
   void add_nodes() {
-    for (ParsedNode& node : nodes_) {
+    const auto declare = [&](ParsedNode& node) {
       on_behalf_of(node, [&] {
         const bool is_input =
             node.op == "Placeholder" && !in_function() && !node.is_fed_by_loader && node.awaited.empty();
@@ -336,13 +357,17 @@ class BodyReader {
         : node.op == "Const" && !node.is_fed && !node.is_fed_by_loader ? declare_constant(node)
                                                                        : declare_op(node);
       });
-    }
+    };
+    // What a tied Const holds has no name, so it comes last: of equal constants, the first one stays.
+    std::vector<ParsedNode*> tied;
+    for (ParsedNode& node : nodes_) node.op == "Const" && node.is_tied() ? tied.push_back(&node) : declare(node);
+    for (ParsedNode* node : tied) declare(*node);
     std::vector<ValueId> operands;
     for (ParsedNode& node : nodes_) {
       if (node.id != NodeId::None || (!node.results.empty() && graph_[node.results.first].is_constant())) continue;
       operands.assign(node.held == ValueId::None ? 0 : 1, node.held);
       on_behalf_of(node, [&] {
-        for (const std::string_view input : node.inputs) operands.push_back(value_named(input));
+        for (const std::string_view input : node.inputs) append_values(input, operands);
       });
       node.id = graph_.add_node({.op = op_of(node),
                                  .attributes = node.attributes,

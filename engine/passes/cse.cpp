@@ -47,7 +47,15 @@ class Merger {
     const auto is_its_twin = [&](ValueId other) {
       return graph_[other].is_attribute && twin_of(other) == twin_of(value);
     };
+    if (must_stay_unread(value)) return;
     if (!graph_[value].is_attribute || std::ranges::none_of(alike, is_its_twin)) alike.push_back(value);
+  }
+
+  // The file of an open graph may tell an output only by that.
+  bool must_stay_unread(ValueId id) const {
+    const Value& value = graph_[id];
+    return graph_.is_open && graph_[value.scope].kind == Scope::Kind::Entry && value.boundary_uses > 0 &&
+           value.use_count == value.boundary_uses;
   }
 
   ValueId twin_of(ValueId value) const {
@@ -113,7 +121,8 @@ class Merger {
     const auto earlier_results = [&] {
       return evaluator_.arena.list_of(graph_[alike.back()].results, [](ValueId value) { return Datum::of(value); });
     };
-    if (alike.empty() || !driver_.replace(results, earlier_results)) alike.push_back(node);
+    if (!alike.empty() && driver_.replace(results, earlier_results)) return;
+    if (!must_stay_unread(results.first)) alike.push_back(node);
   }
 
   Driver& driver_;

@@ -56,7 +56,8 @@ class DeadBranches {
       dead_values_.contains(graph_[use].value) ? void(++dead) : live.push_back(i);
     }
     const auto is_dead = [&](NodeId other) { return dead_nodes_.contains(other); };
-    if (op.is(Trait::Join) ? live.empty() : dead > 0 || std::ranges::any_of(graph_.control_inputs(node), is_dead)) {
+    if (op.is(Trait::Join) ? live.empty() && dead > 0
+                           : dead > 0 || std::ranges::any_of(graph_.control_inputs(node), is_dead)) {
       if (graph_[node].role == Node::Role::Output && !graph_.is_open) return false;
       if (graph_[node].role == Node::Role::Output && graph_[scope_].kind != Scope::Kind::Entry) return false;
       dead_nodes_.insert(node);
@@ -69,6 +70,7 @@ class DeadBranches {
       const ValueId predicate = graph_.operand(node, 1);
       const ValueId stored = evaluator_.stored_constant(predicate);
       if (stored == ValueId::None || graph_.constant(stored).size() != 1) return true;
+      if (graph_.constant(stored).dtype != DType::Bool) return true;  // an index may pick a result that nothing reads
       if (driver_.gates().of(predicate) != Gates::kAlways) return true;
       const uint32_t taken = elements<int64_t>(graph_.constant(stored))[0] != 0 ? 1 : 0;
       forks_.emplace_back(node, taken);

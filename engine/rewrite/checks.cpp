@@ -1,4 +1,6 @@
 // Guarantee 3, that no work is duplicated, and guarantee 5, that effects hold.
+#include <absl/container/flat_hash_set.h>
+
 #include <set>
 
 #include "dsl/text.h"
@@ -13,6 +15,51 @@ void append_scopes(const Datum& attribute, absl::InlinedVector<ScopeId, 4>& scop
   for (const Datum& item : attribute.is(Datum::Kind::List) ? attribute.list() : std::span<const Datum>()) {
     append_scopes(item, scopes);
   }
+}
+
+// The nodes that `old` waits for through operands that its replacement no longer reads, as `x + 0` does if the 0 has a
+// control edge. The search ends where `is_still_read`, and one op behind what the rule has seen or what dies with it.
+void append_awaited(Evaluator& evaluator, ValueId old, absl::FunctionRef<bool(ValueId)> is_still_read,
+                    absl::FunctionRef<bool(NodeId)> is_matched, absl::flat_hash_set<NodeId>& seen,
+                    std::vector<NodeId>& awaited) {
+  const Graph& graph = evaluator.graph;
+  const auto is = [&](NodeId node, Trait trait) { return node != NodeId::None && evaluator.op_of(node).is(trait); };
+  // These only tie a node to its branch or loop, which `check_gates` sees to.
+  const auto is_pivot = [&](NodeId node) {
+    return is(is(node, Trait::Identity) ? graph[graph.operand(node, 0)].producer : node, Trait::Fork);
+  };
+  for (std::vector<ValueId> pending = {old}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    const NodeId node = graph[value].producer;
+    if (node == NodeId::None || is_still_read(value) || (value != old && is(node, Trait::Gate))) continue;
+    if (!seen.insert(node).second) continue;
+    std::ranges::remove_copy_if(graph.control_inputs(node), std::back_inserter(awaited), is_pivot);
+    if (is(node, Trait::Gate)) continue;
+    const bool goes_on = is_matched(node) || is(node, Trait::Identity) || graph[value].use_count == 1;
+    for (const UseId use : graph[node].operands) {
+      const ValueId operand = graph[use].value;
+      if (operand != ValueId::None && (goes_on || evaluator.stored_constant(operand) != ValueId::None)) {
+        pending.push_back(operand);
+      }
+    }
+  }
+}
+
+// Whether each output of a body follows from one of the inputs that `counts` picks by their places.
+bool all_outputs_follow(const Graph& graph, ScopeId body, absl::FunctionRef<bool(size_t)> counts) {
+  absl::flat_hash_set<NodeId> following;
+  for (size_t i = 0; i < graph[body].inputs.size(); ++i) {
+    if (counts(i)) following.insert(graph[body].inputs[i]);
+  }
+  for (const NodeId node : graph.nodes(body)) {
+    for (const UseId use : graph[node].operands) {
+      if (graph[use].value != ValueId::None && following.contains(graph[graph[use].value].producer)) {
+        following.insert(node);
+      }
+    }
+  }
+  return std::ranges::all_of(graph[body].outputs, [&](NodeId output) { return following.contains(output); });
 }
 
 }  // namespace
@@ -181,7 +228,21 @@ bool Rewriter::check_state(std::span<const NodeId> matched) {
 // Without a new node, control edges move to the old ones around. That would lose them at an output or a join; a fork
 // runs whichever branch is taken; and waiting for a call is not waiting for its results.
 void Rewriter::add_carriers_of_control_edges() {
-  bool waits = false;
+  absl::flat_hash_set<ValueId> read_by_replacements;
+  for (const Redirect& redirect : redirects_) {
+    const NodeId producer = graph_[redirect.replacement].producer;
+    for (const UseId use : producer == NodeId::None ? IdRange<UseId>() : graph_[producer].operands) {
+      read_by_replacements.insert(graph_[use].value);
+    }
+  }
+  absl::flat_hash_set<NodeId> seen;
+  for (const Redirect& redirect : redirects_) {
+    append_awaited(
+        evaluator_, redirect.old,
+        [&](ValueId value) { return marks_of(value).retained || read_by_replacements.contains(value); },
+        [&](NodeId node) { return has(node, kClaimed); }, seen, control_edges_.before);
+  }
+  bool waits = !control_edges_.before.empty();
   bool is_awaited = false;
   for (const NodeId node : matched_) {
     const IdRange<ValueId> results = graph_[node].results;
@@ -222,6 +283,18 @@ bool Rewriter::check_gates() {
     // What wraps the replaced value lies where that does.
     if (redirect_of(value) == nullptr) after.insert(gates_.of(value));
   }
+  // A call waits for all its operands, but its ops only for those that they read.
+  for (const DraftNode& node : draft_.nodes()) {
+    if (!node.live || !node.view.op->is(Trait::Inline)) continue;
+    for (const Gates::Condition gate : after) {
+      const auto is_behind = [&](size_t i) {
+        return draft_.is_new(node.operands[i].value()) || gates_.of(node.operands[i].value()) == gate;
+      };
+      if (gate != Gates::kAlways && !all_outputs_follow(graph_, scopes_of(node)[0], is_behind)) {
+        return refuse("a result of the inlined graph would not lie in the same branch or loop");
+      }
+    }
+  }
   const auto moves = [&](const Redirect& redirect) {
     return draft_.node_of(redirect.replacement) == nullptr &&
            gates_.of(redirect.replacement) != gates_.of(redirect.old);
@@ -233,6 +306,7 @@ bool Rewriter::check_gates() {
 }
 
 void Rewriter::gather_control_edges() {
+  std::erase_if(control_edges_.before, [&](NodeId node) { return has(node, kDying); });
   for (const NodeId node : matched_) {
     if (!has(node, kDying) || !graph_[node].has_control_edges) continue;
     const auto stays = [&](NodeId other) { return !has(other, kDying); };

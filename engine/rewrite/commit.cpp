@@ -102,6 +102,11 @@ void Rewriter::move_control_edges() {
     const bool computes = graph_[before].role == Node::Role::Compute && graph_[after].role == Node::Role::Compute;
     if (computes && graph_[before].order < graph_[after].order) graph_.add_control_edge(before, after);
   };
+  const auto only_names = [&](NodeId node) {
+    return std::ranges::any_of(redirects_, [&](const Redirect& redirect) {
+      return redirect.at_boundary != redirect.replacement && graph_[redirect.at_boundary].producer == node;
+    });
+  };
   for (const NodeId before : control_edges_.before) {
     for (const NodeId made : made_) connect(before, made);
     for (const NodeId after : control_edges_.after) connect(before, after);
@@ -110,7 +115,9 @@ void Rewriter::move_control_edges() {
     }
   }
   for (const NodeId after : control_edges_.after) {
-    for (const NodeId made : made_) connect(made, after);
+    for (const NodeId made : made_) {
+      if (!only_names(made)) connect(made, after);
+    }
     for (const Redirect& redirect : redirects_) {
       const Value& replacement = graph_[redirect.replacement];
       if (replacement.producer != NodeId::None && replacement.scope == evaluator_.scope) {

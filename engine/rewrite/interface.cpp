@@ -5,6 +5,13 @@
 #include "engine/text/notation.h"
 
 namespace rw {
+namespace {
+
+bool is_awaited(const Graph& graph, NodeId node) {
+  return node != NodeId::None && graph[node].has_control_edges && !graph.control_edges(node).after.empty();
+}
+
+}  // namespace
 
 // Marks what the replacement reads, and gives new Inputs and Outputs the places of matched ones, in order.
 void Rewriter::pair_boundaries() {
@@ -56,13 +63,28 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
   const auto shares_its_name = [&](ValueId id) {
     return graph_.is_open && graph_[id].producer != NodeId::None && graph_[graph_[id].producer].results.size() > 1;
   };
+  // The file of an open graph may tell an output only by the fact that nothing reads it, so that must stay true.
+  const auto gains_readers = [&] {
+    if (!graph_.is_open || graph_[evaluator_.scope].kind != Scope::Kind::Entry || holder == ValueId::None ||
+        graph_[holder].use_count > graph_[holder].boundary_uses || is_awaited(graph_, graph_[holder].producer)) {
+      return false;
+    }
+    if (std::ranges::any_of(matched_, [&](NodeId node) { return is_awaited(graph_, node); })) return true;
+    for (ValueId link = draft_.is_new(value) ? holder : value; link != holder;) {
+      if (graph_[link].use_count != 1 || is_awaited(graph_, graph_[link].producer)) return true;
+      const NodeId user = graph_[graph_[link].first_use].user;
+      if (!has(user, kClaimed) || graph_[user].results.size() != 1) return true;
+      link = graph_[user].results.first;
+    }
+    return false;
+  };
   if (value == holder && graph_[value].name == name) {
     marks_of(value).named = true;
     return true;
   }
-  const bool is_free = !marks_of(value).named && !is_input(value) && !needs_its_name(value) &&
-                       graph_[value].scope == evaluator_.scope &&
-                       (draft_.is_new(value) || graph_[value].producer != NodeId::None) && !shares_its_name(value);
+  const bool is_free =
+      !marks_of(value).named && !is_input(value) && !needs_its_name(value) && graph_[value].scope == evaluator_.scope &&
+      (draft_.is_new(value) || graph_[value].producer != NodeId::None) && !shares_its_name(value) && !gains_readers();
   if (!is_free && graph_[value].is_constant()) {
     value = draft_.add_constant(graph_.constant(value));
   } else if (!is_free) {
