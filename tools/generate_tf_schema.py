@@ -196,7 +196,9 @@ def result_types(op: Any) -> list[str]:
 def definition(op: Any) -> str:
     taken = RESERVED | {attribute.name for attribute in op.attr}
     operands = ["*" * is_list(a) + a.name + "_" * (a.name in taken) for a in op.input_arg]
-    tags = ["writes"] if op.is_stateful or any(argument.is_ref for argument in op.input_arg) else []
+    # The registry overlooks the ops that work in place, and some that draw.
+    writes = op.is_stateful or any(argument.is_ref for argument in op.input_arg) or op.name.startswith("Inplace")
+    tags = ["writes"] if writes else ["random"] if any(a.name == "seed" for a in op.attr) else []
     tags += ["assigns"] if any(argument.is_ref for argument in op.input_arg) else []
     tags += ["ref"] if any(argument.is_ref for argument in op.output_arg) else []
     parameters = [*(["*xs"] if sum(map(is_list, op.input_arg)) > 1 else operands), *attribute_texts(op)]
