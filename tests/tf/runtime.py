@@ -7,6 +7,10 @@ os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "1"}
 import numpy as np
 import tensorflow.compat.v1 as tf
 from google.protobuf import text_format
+from tensorflow.core.framework import function_pb2 as function_pb2
+from tensorflow.python.client import pywrap_tf_session as c_api
+from tensorflow.python.framework import c_api_util
+from tensorflow.python.framework import op_def_registry as op_def_registry
 
 CONFIG = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1, allow_soft_placement=True)
 CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -49,6 +53,25 @@ def outputs(path, fetches, **feeds):
             saver.restore(session, str(path.with_suffix("")))
         tensor = lambda name: name if ":" in name else f"{name}:0"  # noqa: E731
         return session.run([tensor(name) for name in fetches], {tensor(name): value for name, value in feeds.items()})
+
+
+def quick_outputs(graph_def, fetches, runs):
+    """What a serialized GraphDef gives for each dict of feeds. The C API spares a Python object for each node."""
+    graph = tf.Graph()
+    with graph._c_graph.get() as handle, c_api_util.tf_buffer(graph_def) as buffer:
+        importing = c_api_util.ScopedTFImportGraphDefOptions()
+        c_api.TF_DeleteImportGraphDefResults(c_api.TF_GraphImportGraphDefWithResults(handle, buffer, importing.options))
+    operations = {c_api.TF_OperationName(operation): operation for operation in graph.new_operations()}
+
+    def tensor(name):
+        node, port = name.split(":")
+        assert node in operations and int(port) < c_api.TF_OperationNumOutputs(operations[node]), f"{name} is gone"
+        return c_api_util.tf_output(operations[node], int(port))
+
+    with tf.Session(graph=graph, config=CONFIG) as session:
+        wanted = list(map(tensor, fetches))
+        fed = [{tensor(name): value for name, value in feeds.items()} for feeds in runs]
+        return [c_api.TF_SessionRun_wrapper(session._session, None, feeds, wanted, [], None) for feeds in fed]
 
 
 def assert_same_outputs(before, after, fetches, tolerance=1e-5, **feeds):
