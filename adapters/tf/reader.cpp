@@ -210,8 +210,9 @@ class BodyReader {
   }
 
   ValueId value_named(std::string_view tensor) const {
-    if (const NodeId argument = argument_named(tensor); argument != NodeId::None)
+    if (const NodeId argument = argument_named(tensor); argument != NodeId::None) {
       return graph_.boundary_value(argument);
+    }
     const ParsedNode& node = node_named(tensor.substr(0, tensor.find(':')));
     const size_t port = port_in(node, tensor);
     if (port >= node.results.size()) {
