@@ -23,6 +23,7 @@ struct RewriteOptions {
   std::vector<std::string> kept;
   std::vector<std::string> shapes;
   std::string report;
+  std::string page;
   bool verifies = false;
   VerifyOptions verifying;
   bool dry_run = false;
@@ -53,6 +54,8 @@ ExitStatus info(const InfoOptions& options);
 struct TestOptions {
   std::vector<std::string> files;
   std::vector<std::string> settings;
+  bool searches = false;
+  size_t effort = 200;
   bool verifies = false;
   VerifyOptions verifying;
 };

@@ -2,10 +2,12 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/diff.h"
+#include "cli/process.h"
+#include "cli/search.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
@@ -117,8 +119,16 @@ ExitStatus run(int argc, char** argv) {
       add_command("verify", "Compares two models on the real runtime", "rewrite verify model.onnx smaller.onnx");
   add_verify_arguments(*verify_command, compared, verifying);
 
+  PairOptions pairing;
+  CLI::App* diff_command = add_command("diff", "Shows what has changed between two models, by structure",
+                                       "rewrite diff model.onnx smaller.onnx --html change.html");
+  add_diff_arguments(*diff_command, pairing);
+  CLI::App* learn_command = add_command("learn", "Prints the rules that turn one model into another",
+                                        "rewrite learn model.onnx edited.onnx -o edit.rw");
+  add_learn_arguments(*learn_command, pairing);
+
   TestOptions testing;
-  CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test opt.rw");
+  CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test --search opt.rw");
   CLI::App* check_command =
       add_command("check", "Finds mistakes in rule files, without a model", "rewrite check opt.rw");
   for (CLI::App* command : {test_command, check_command}) {
@@ -130,6 +140,7 @@ ExitStatus run(int argc, char** argv) {
 
   add_verify_flag(*test_command, testing.verifies, testing.verifying,
                   "Also runs each graph before and after on the real runtime");
+  add_search_flag(*test_command, testing);
 
   FormatOptions formatting;
   CLI::App* fmt_command = add_command("fmt", "Formats rule files in place", "rewrite fmt --check rules/");
@@ -174,6 +185,8 @@ ExitStatus run(int argc, char** argv) {
   if (fmt_command->parsed()) return format_files(formatting);
   if (lsp_command->parsed()) return serve_editor();
   if (verify_command->parsed()) return verify_pair(compared, verifying);
+  if (diff_command->parsed()) return show_difference(pairing);
+  if (learn_command->parsed()) return learn_rules(pairing);
   if (test_command->parsed()) return test(testing);
   if (check_command->parsed()) return check(testing);
   if (rules_command->parsed()) return list_rules(listing);
@@ -190,7 +203,7 @@ ExitStatus run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace rw::cli;
-  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error like a full disk
+  prepare_process();
   try {
     const ExitStatus status = run(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw rw::Error("cannot write to standard output");

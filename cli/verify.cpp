@@ -7,6 +7,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/side_outputs.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "dsl/error.h"
@@ -90,6 +91,10 @@ void add_verify_arguments(CLI::App& command, ModelPair& pair, VerifyOptions& opt
 }
 
 ExitStatus verify_pair(const ModelPair& pair, const VerifyOptions& options) {
+  if (!options.save.empty()) {
+    refuse_to_overwrite_model("--save", options.save, files_of_model(pair.before, options.weights));
+    refuse_to_overwrite_model("--save", options.save, files_of_model(pair.after));
+  }
   return print_verdict(verify({&pair, 1}, options).front());
 }
 

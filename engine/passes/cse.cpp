@@ -7,6 +7,7 @@
 #include "engine/ops/op_frame.h"
 #include "engine/passes/passes.h"
 #include "engine/rewrite/driver.h"
+#include "engine/tensor/fingerprint.h"
 
 namespace rw {
 namespace {
@@ -28,16 +29,9 @@ class Merger {
   }
 
  private:
-  // Equal weights are rare, so their ends tell most apart, and the rest stays unread.
-  static size_t fingerprint(const Tensor& tensor) {
-    constexpr size_t kEnd = 64;
-    const std::string_view bytes = tensor.bytes().view;
-    return absl::HashOf(bytes.substr(0, kEnd), bytes.substr(bytes.size() - std::min(bytes.size(), kEnd)));
-  }
-
   void merge_constant(ValueId value) {
     const Tensor& tensor = graph_.constant(value);
-    if (tensor.cost() > 0) return;
+    if (!tensor.is_at_hand()) return;
     std::vector<ValueId>& alike = constants_[{graph_[value].type, fingerprint(tensor)}];
     // Constants that differ only in between must not make this quadratic.
     constexpr size_t kMostCompared = 16;

@@ -29,7 +29,6 @@ Effect Effects::own(NodeId node) {
   return effect;
 }
 
-
 Effect Effects::of(const NodeView& node, std::span<const ScopeId> scopes) {
   Effect effect = std::max(declared_effect(*node.op, !node.results.empty()), of_scopes(scopes));
   for (const Datum& operand : node.operands) {

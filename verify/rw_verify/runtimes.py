@@ -39,13 +39,13 @@ def format_of(path: str) -> tuple[str, str]:
     for magic, module, packages in FORMATS:
         if re.match(magic, start, re.DOTALL):
             return module, packages
-    raise UsageError(f"{path} is no ONNX, TFLite, TensorFlow or MXNet model", "")
+    raise UsageError(f"{path} is in no format that has a runtime", "")
 
 
-def runtimes_for(paths: list[str]) -> dict[str, Any]:
+def runtimes_for(paths: list[str], more_follow: bool) -> dict[str, Any]:
     """Each path's `Model` class, or the error that says why there is none."""
     formats = {path: format_of(path) for path in paths}
-    tf_location.configure([path for path, (module, _) in formats.items() if module == "tf_model"])
+    tf_location.configure([path for path, (module, _) in formats.items() if module == "tf_model"], more_follow)
     runtimes: dict[tuple[str, str], Any] = {}
     for found in dict.fromkeys(formats.values()):
         try:
