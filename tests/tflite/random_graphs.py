@@ -4,24 +4,30 @@ Each graph goes through `std/optimize` and one pack, toward whose rules its step
 """
 
 import contextlib
+from collections import Counter
 
 from tests.tflite import models
-from tests.tflite.random_parts import arithmetic, layout, motifs
-from tests.tflite.random_parts.graph import Graph, Unfit, signature
-from tests.tflite.random_parts.judge import Judge
-from tests.trust.random_check import Case
+from tests.tflite.random_judge import XNNPACK, Judge
+from tests.tflite.steps import arithmetic, layout, motifs
+from tests.tflite.steps.graph import Graph, Unfit, signature
+from tests.trust.random_check import Case, compiled, rewritten, rw
 
+OPTIMIZE = "std/optimize"
+SECOND_NAME = "y := RESHAPE(x, *_) where y in graph.outputs and (x in graph.inputs or x in graph.outputs)"
 STEPS = [*layout.STEPS, *arithmetic.STEPS, *motifs.STEPS, *motifs.STEPS]
 GATHERS = [layout.gather, layout.gather_nd, layout.tile, layout.broadcast_to, motifs.spread]
 INTEGERS = [arithmetic.integers, arithmetic.integers, arithmetic.arg_extreme, arithmetic.cast, arithmetic.select]
 MOVES = [layout.reverse, layout.blocks, layout.resize, layout.split, layout.unpack, layout.squeeze, layout.gather]
 CONVERSIONS = [arithmetic.convert, arithmetic.convert, *layout.RESHAPES]
 SLICES = [layout.strided_slice, layout.slice_, layout.pad]
+ACTIVATIONS = [arithmetic.one_of("HARD_SWISH", "GELU", "GELU", "LEAKY_RELU", "RELU_0_TO_1", "RELU_N1_TO_1", "SQUARE")]
+ROWS = [arithmetic.one_of("SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "RELU_0_TO_1")] * 3
+CHANNELS = [motifs.shuffled_channels, motifs.pixel_shuffle]
 FLOAT, QUANTIZED = ["float32"], ["int8"] * 6 + ["uint8", "int16"]
 ANY = FLOAT * 10 + QUANTIZED
 # For each pack, the types of the first input and the steps that it cares about.
 PACKS = {
-    "std/simple_activations": (ANY, [arithmetic.unary, arithmetic.unary, arithmetic.convert]),
+    "std/simple_activations": (ANY, [*ACTIVATIONS, *ACTIVATIONS, arithmetic.convert]),
     "std/no_gather": (ANY, GATHERS),
     "std/no_int64": (ANY + ["int32"] * 9, INTEGERS),
     "std/no_requantize": (QUANTIZED, [motifs.requantize]),
@@ -34,10 +40,10 @@ PACKS = {
     "std/integer_io": (FLOAT, CONVERSIONS),
     "std/int8_io": (FLOAT + ["uint8"], CONVERSIONS),
     "std/uint8_io": (FLOAT + ["int8"], CONVERSIONS),
-    "std/target/micro": (ANY, [arithmetic.unary, arithmetic.root, layout.concatenate, motifs.composite, *INTEGERS]),
-    "std/target/gpu": (ANY, [arithmetic.unary, arithmetic.binary, arithmetic.add_n, motifs.high_rank, *SLICES, *MOVES]),
-    "std/target/ethos_u": (QUANTIZED, [arithmetic.convert, arithmetic.reduce, motifs.spread, *MOVES]),
-    "std/target/edgetpu": (QUANTIZED, [arithmetic.unary, arithmetic.pool, motifs.high_rank, *MOVES, *GATHERS]),
+    "std/target/micro": (ANY, [*ACTIVATIONS, arithmetic.root, layout.concatenate, motifs.composite, *INTEGERS]),
+    "std/target/gpu": (ANY, [*ROWS, arithmetic.binary, arithmetic.add_n, motifs.high_rank, *SLICES, *MOVES]),
+    "std/target/ethos_u": (QUANTIZED, [arithmetic.convert, arithmetic.reduce, motifs.spread, *MOVES, *CHANNELS]),
+    "std/target/edgetpu": (QUANTIZED, [*ACTIVATIONS, arithmetic.pool, motifs.high_rank, *MOVES, *GATHERS, *CHANNELS]),
 }
 
 
@@ -54,23 +60,96 @@ def grown(g, dtypes, favourites):
             x = step(g, x if g.chance(0.7) and not x.is_constant else g.pick(*g.values))
         if len(g.values) > size:
             break
-    made = [y for y in g.values if y.op]
-    return g.shuffled([y for y in made if y is x or g.chance(0.05 if y.is_read else 0.9)]) or [g.values[-1]]
+    outputs = [y for y in g.values if y is x or g.chance(0.9 if y.op and not y.is_read else 0.05)] or [x]
+    return g.shuffled(outputs + outputs[: g.chance(0.03)])
+
+
+def grown_shapes(g):
+    """The inputs' shapes with one axis longer, whatever the file says of it."""
+    first = g.inputs[0].shape
+    axis, more = g.between(-len(first), -1), g.between(1, 3)
+    return [[d + more * (i == axis and d == first[axis]) for i, d in enumerate(x.shape, -x.rank)] for x in g.inputs]
+
+
+class Trial:
+    """Judges what the driver hands over, and with that tries what the driver cannot.
+
+    That is other params, other ways to run, and the targets. A target lowers what `std/optimize` has left, so a second
+    run may find more to do.
+    """
+
+    def __init__(self, g, outputs, model, target):
+        self.g, self.outputs, self.model, self.target = g, outputs, model, target
+        self.judge, self.fired = Judge(g, outputs, model), Counter()
+        self.variant = g.pick(self.with_params, self.with_params, self.resized, self.resized, self.delegated)
+
+    def __call__(self, pack, result):
+        self.judge(pack, result)
+        if pack != OPTIMIZE:
+            return
+        # Any edit aligns each constant to 16 bytes, and a second name takes a RESHAPE.
+        room = 16 * len(self.g.builder.model.buffers) + 200 * len(self.outputs)
+        assert len(result) <= len(self.model) + room, "the file has grown"
+        with noted(self.variant.__name__):
+            self.variant(result)
+        if self.target:
+            with noted(self.target):
+                lowered, counts = rewritten(self.target, self.model)
+                self.fired.update(counts)
+                self.judge(self.target, lowered)
+                assert rewritten(self.target, self.model)[0] == lowered, "the same input gives other bytes"
+
+    def with_params(self, _):
+        model = rw.load(self.model)
+        compiled(OPTIMIZE).apply(model, {name: self.g.chance(0.5) for name in ("fixed_shapes", "exact", "all_dense")})
+        self.judge(OPTIMIZE, model.to_bytes())
+
+    def resized(self, result):
+        """With the exceptions that docs/optimize_tflite.md names."""
+        is_flat = len(self.g.builder.model.subgraphs) == 1
+        if is_flat and all(y.op != "SHAPE" for y in self.g.values) and not rw.load(result).find(SECOND_NAME):
+            self.otherwise(result, shapes=grown_shapes(self.g))
+
+    def delegated(self, result):
+        """XNNPACK rounds quantized values in its own way, and a rewrite may change which ops it takes."""
+        tensors = [tensor for graph in self.g.builder.model.subgraphs for tensor in graph.tensors]
+        # It never writes an output that is a constant of halves.
+        if not any(tensor.quantization for tensor in tensors) and not any(y.is_constant for y in self.outputs):
+            self.otherwise(result, kernels=XNNPACK)
+
+    def otherwise(self, result, **how):
+        try:
+            judge = Judge(self.g, self.outputs, self.model, **how)
+        except (RuntimeError, ValueError):
+            return
+        judge(OPTIMIZE, result)
+
+
+@contextlib.contextmanager
+def noted(text):
+    try:
+        yield
+    except Exception as failure:
+        failure.add_note(text)
+        raise
 
 
 def case(seed):
     g = Graph(seed)
     pack = g.pick(*PACKS)
     outputs = grown(g, *PACKS[pack])
+    target = pack if pack.startswith("std/target/") else None
+    if target:
+        g.op("RANK", g.inputs[:1], [], "int32")  # to be pruned, since the driver hands over only what has changed
     g.builder.output(*[y.index for y in outputs])
+    if g.chance(0.3) and len(g.builder.model.subgraphs) == 1:
+        g.builder.signature()
     model = models.packed(g.builder.model)
     try:
-        judge = Judge(g, outputs, model)
+        trial = Trial(g, outputs, model, target)
     except (RuntimeError, ValueError):
         return None
-    if not judge.peak < 1e3:
-        return None
     # The judge could not tell whether such an input has been turned.
-    if pack == "std/nhwc_input" and any(x.rank == 4 and len(set(signature(x.shape[1:]))) == 1 for x in g.inputs):
-        return Case(model, ".tflite", ["std/optimize"], judge)
-    return Case(model, ".tflite", ["std/optimize", pack], judge)
+    is_cube = any(x.rank == 4 and len(set(signature(x.shape[1:]))) == 1 for x in g.inputs)
+    is_left_out = target or (pack == "std/nhwc_input" and is_cube)
+    return Case(model, ".tflite", [OPTIMIZE] if is_left_out else [OPTIMIZE, pack], trial)

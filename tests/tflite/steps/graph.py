@@ -84,6 +84,7 @@ class Graph:
         self.inputs = []
         self.depth = 0
         self.freedom = self.pick(0, 0, 0.15, 0.4)
+        self.variables = 0
 
     # ---- Chance
 
@@ -188,8 +189,10 @@ class Graph:
             # Converters also mark as dynamic what they could not work out.
             stated = [-1] * len(shape) if self.freedom and self.chance(0.04) else None
             results.append(self.value(shape, dtype, steps, stated))
+            if self.freedom and self.chance(0.01):
+                models.filled(self.builder.graph.tensors[-1], shape=[], shapeSignature=None, hasRank=False)
             results[-1].op, results[-1].operands = op, present
-            results[-1].is_constant = all(x.is_constant for x in present)
+            results[-1].is_constant = bool(present) and all(x.is_constant for x in present)
         for x in present:
             x.is_read = True
         table = options_table(op)

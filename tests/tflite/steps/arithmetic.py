@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from tests.tflite.random_parts import layout
-from tests.tflite.random_parts.graph import following, is_free, need, product
+from tests.tflite.steps import layout
+from tests.tflite.steps.graph import following, is_free, need, product
 
 NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
 SAME, VALID = range(2)
@@ -43,6 +43,10 @@ def applied(g, op, x):
 
 def unary(g, x):
     return applied(g, g.pick(*UNARY), x)
+
+
+def one_of(*ops):
+    return lambda g, x: applied(g, g.pick(*ops), x)
 
 
 def broadcast(*shapes):
@@ -276,7 +280,7 @@ def convolved(g, x, options, size, filters=None, steps=None):
         groups = 1 if filters or g.chance(0.7) else g.pick(*[n for n in range(1, 7) if channels % n == 0])
         op, count = "CONV_2D", filters or groups * g.pick(1, 2, 3, 5)
         operands = weights(g, x, [count, *size, channels // groups], 0, "required")
-        need(groups == 1 or x.dtype != "uint8")
+        need(groups == 1 or not (x.is_float and operands[0].steps))
     shape = [x.shape[0], *places(x, options, size), count]
     return g.op(op, [x, *operands], shape, steps=steps or g.rescaled(x), **options)
 
@@ -319,7 +323,11 @@ def matmul(g, x):
     rows, inner = x.shape[-2:][:: -1 if turns_x else 1]
     batch = g.pick([], [], [1] * g.between(0, 3), x.shape[:-2])
     shape = [*map(int, batch), *([count, int(inner)] if turns_w else [int(inner), count])]
-    w = g.partner(x, shape) if x.is_float and g.chance(0.2) else weights(g, x, shape, len(shape) - 1 - turns_w, "none")[0]
+    w = (
+        g.partner(x, shape)
+        if x.is_float and g.chance(0.2)
+        else weights(g, x, shape, len(shape) - 1 - turns_w, "none")[0]
+    )
     result = [*broadcast(x.shape[:-2], batch), rows, count]
     return g.op("BATCH_MATMUL", [x, w], result, steps=g.rescaled(x), adjX=turns_x, adjY=turns_w)
 

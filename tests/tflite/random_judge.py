@@ -6,8 +6,7 @@ import math
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from tests.tflite.random_parts.arithmetic import COMPARISONS
-from tests.tflite.random_parts.graph import signature
+from tests.tflite.steps.arithmetic import COMPARISONS
 
 # By how many steps a pack may move a quantized result of these ops. All others must stay exact.
 CLAMPS = {"RELU_N1_TO_1": 1, "RELU_0_TO_1": 1}
@@ -25,10 +24,14 @@ TAKE_INTEGERS = ("std/integer_io", "std/int8_io", "std/uint8_io")
 # These pass an error on as it is.
 MOVES = """RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE PAD PADV2 MIRROR_PAD SLICE STRIDED_SLICE PACK UNPACK SPLIT SPLIT_V TILE
 BROADCAST_TO GATHER_ND REVERSE_V2 DEPTH_TO_SPACE SPACE_TO_DEPTH RESIZE_NEAREST_NEIGHBOR MAX_POOL_2D REDUCE_MAX REDUCE_MIN
-MAXIMUM MINIMUM PASSED IF STABLEHLO_COMPOSITE""".split()  # noqa: SIM905
+MAXIMUM MINIMUM PASSED READ_VARIABLE IF STABLEHLO_COMPOSITE""".split()  # noqa: SIM905
 # These can make much of a float's last bit.
 JUMPS = (*COMPARISONS, "FLOOR", "CEIL", "ROUND", "CAST", "ARG_MAX", "ARG_MIN", "L2_NORMALIZATION")
 LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL")
+OWN, REFERENCE = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, OpResolverType.BUILTIN_REF
+XNNPACK = OpResolverType.AUTO
+# These change which kernel convolves, and only the reference kernels all round alike.
+CHANGE_GROUPS = ("std/split_groups", "std/merge_groups", "std/target/edgetpu")
 ROUNDED = 1e-3  # as an error, less than any step
 
 
@@ -72,24 +75,31 @@ def has_jump(y):
 
 
 class Run:
-    """A model on LiteRT's own kernels."""
-
-    def __init__(self, model, keeps_all=False):
+    def __init__(self, model, kernels=OWN, keeps_all=False):
         self.model = Interpreter(
-            model_content=model,
-            experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-            experimental_preserve_all_tensors=keeps_all,
+            model_content=model, experimental_op_resolver_type=kernels, experimental_preserve_all_tensors=keeps_all
         )
         self.inputs, self.outputs = self.model.get_input_details(), self.model.get_output_details()
 
     def results(self, inputs):
         for detail, value in zip(self.inputs, inputs, strict=True):
-            self.model.resize_tensor_input(detail["index"], value.shape, strict=True)
+            self.model.resize_tensor_input(detail["index"], value.shape)
         self.model.allocate_tensors()
         for detail, value in zip(self.inputs, inputs, strict=True):
             self.model.set_tensor(detail["index"], value)
         self.model.invoke()
         return [self.model.get_tensor(detail["index"]) for detail in self.outputs]
+
+    def checked_results(self, inputs):
+        """LiteRT works out all shapes anew, but other runtimes rely on those that the file states."""
+        stated = self.model.get_tensor_details()
+        results = self.results(inputs)
+        actual = {detail["index"]: detail["shape"].tolist() for detail in self.model.get_tensor_details()}
+        for detail in stated:
+            signature, shape = detail["shape_signature"].tolist(), actual[detail["index"]]
+            fits = len(signature) == len(shape) and all(d in (-1, n) for d, n in zip(signature, shape, strict=True))
+            assert fits or not signature, f"{detail['name']} states the shape {signature}, and has {shape}"
+        return results
 
 
 def real(value, detail):
@@ -110,24 +120,30 @@ def kind(detail):
 
 
 class Judge:
-    """Raises RuntimeError or ValueError if LiteRT does not take the graph."""
+    """Raises RuntimeError or ValueError if LiteRT does not take the graph. `shapes` may resize its inputs."""
 
-    def __init__(self, g, outputs, model):
-        self.outputs, self.model = outputs, model
-        self.inputs = [g.samples(x.shape, x.dtype, x.steps) for x in g.inputs]
+    def __init__(self, g, outputs, model, shapes=None, kernels=OWN):
+        self.outputs, self.model, self.is_resized, self.kernels = outputs, model, bool(shapes), kernels
+        self.quantizes_once = sum(y.op == "QUANTIZE" and y.operands[0].is_float for y in g.values) == 1
+        shapes = shapes or [x.shape for x in g.inputs]
+        self.inputs = [g.samples(shape, x.dtype, x.steps) for x, shape in zip(g.inputs, shapes, strict=True)]
         self.original = Run(model, keeps_all=True)
         self.expected = self.original.results(self.inputs)
-        self.quantizes_once = sum(y.op == "QUANTIZE" and y.operands[0].is_float for y in g.values) == 1
+        # Errors in floats grow with the largest of them.
         self.peak = 1.0
         for y in g.values:
-            if not y.op:
-                continue
-            value = self.original.model.get_tensor(y.index)
-            assert list(value.shape) == y.shape, f"{y.op} gives {value.shape}, not {signature(y.shape)}"
-            if y.is_float:
-                self.peak = np.maximum(self.peak, np.abs(value).max())
+            if y.op:
+                value = self.original.model.get_tensor(y.index)
+                if y.op == "WHILE" and list(value.shape) != y.shape:
+                    raise ValueError("LiteRT loses the size of a value that some loops only pass on")
+                assert self.is_resized or list(value.shape) == y.shape, f"{y.op} gives {value.shape}, not {y.shape}"
+                self.peak = np.maximum(self.peak, np.abs(value).max(initial=0) if y.is_float else 0)
+        if not self.peak < 1e3:
+            raise ValueError("its floats get out of hand")
+        if kernels != OWN:
+            self.expected = Run(model, kernels).results(self.inputs)
 
-    def adapted(self, pack, run):
+    def adapted(self, pack, run, kernels):
         """The inputs for a model whose interface may have changed, and what the original gives for the same numbers."""
         new, old = [], []
         for value, was, now in zip(self.inputs, self.original.inputs, run.inputs, strict=True):
@@ -138,18 +154,20 @@ class Judge:
             old.append(value if kind(now) == kind(was) else stored(real(value, now), was))
             is_turned = pack == "std/nhwc_input" and list(now["shape_signature"]) != list(was["shape_signature"])
             new.append(value.transpose(0, 2, 3, 1) if is_turned else value)
-        return new, Run(self.model).results(old) if pack in TAKE_INTEGERS else self.expected
+        return new, Run(self.model, kernels).results(
+            old
+        ) if pack in TAKE_INTEGERS or kernels != self.kernels else self.expected
 
     def __call__(self, pack, model):
-        run, bound = Run(model), error_bounds(pack, self.quantizes_once)
-        inputs, expected = self.adapted(pack, run)
-        pairs = zip(self.outputs, expected, run.results(inputs), self.original.outputs, run.outputs, strict=True)
+        kernels = REFERENCE if pack in CHANGE_GROUPS else self.kernels
+        run, bound = Run(model, kernels), error_bounds(pack, self.quantizes_once)
+        inputs, expected = self.adapted(pack, run, kernels)
+        actual = run.results(inputs) if self.is_resized or kernels == XNNPACK else run.checked_results(inputs)
+        pairs = zip(self.outputs, expected, actual, self.original.outputs, run.outputs, strict=True)
         for y, want, got, was, now in pairs:
             where = f"{was['name']} from {y.op}"
             assert now["name"] == was["name"]
             assert got.shape == want.shape, f"{where} has the shape {got.shape}, not {want.shape}"
-            stated = now["shape_signature"]
-            assert all(d in (-1, n) for d, n in zip(stated, got.shape, strict=True)), f"{where} states {stated}"
             narrows = y.dtype == "int64" and pack in ("std/no_int64", "std/target/gpu", "std/target/micro")
             assert kind(now) == kind(was) or narrows or pack.endswith("_io"), f"{where} has another type"
             if bound(y) == math.inf:
@@ -158,5 +176,5 @@ class Judge:
             if y.is_float:
                 # A spelled-out GELU is a fit.
                 allowed = self.peak * (1e-4 if "GELU" in STEPS_OFF.get(pack, ()) else 1e-5)
-            error = np.abs(real(got, now) * 1.0 - real(want, was)).max()
+            error = np.abs(real(got, now) * 1.0 - real(want, was)).max(initial=0)
             assert error <= allowed, f"{where} is off by {error:.3g}, and may be by {allowed:.3g}"

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from tests.tflite.random_parts import arithmetic, layout
-from tests.tflite.random_parts.arithmetic import RELU6, VALID, applied, combined
-from tests.tflite.random_parts.graph import Unfit, following, is_free, need
+from tests.tflite.steps import arithmetic, layout
+from tests.tflite.steps.arithmetic import RELU6, VALID, applied, combined
+from tests.tflite.steps.graph import Unfit, following, is_free, need
 
 
 def then(g, x, *steps):
@@ -218,6 +218,34 @@ def constants(g, x):
     return y
 
 
+def variable(g, x):
+    """Only the order of its ops says which value each read gets."""
+    need(x.is_float and not is_free(*x.shape))
+    g.variables += 1
+    name, reads = f"variable{g.variables}", []
+
+    def handle():
+        g.ops("VAR_HANDLE", [], [([], "resource", None)], container="", sharedName=name)
+        return g.values.pop()  # no other step may read it
+
+    for value in (x, varied(g, x)):
+        g.ops("ASSIGN_VARIABLE", [handle(), value], [])
+        reads.append(g.op("READ_VARIABLE", [handle()], x.shape, x.dtype))
+        reads[-1].operands = [value]
+    return combined(g, "SUB", *reads)
+
+
+def shuffled_channels(g, x):
+    """Too many runs for slices."""
+    x = layout.at_rank(g, x, 4)
+    return g.op("GATHER", [x, g.numpy.integers(0, x.shape[3], 60)], [*x.shape[:3], 60], axis=3)
+
+
+def pixel_shuffle(g, x):
+    need(g.depth == 0)
+    return layout.blocks(g, g.input([g.mostly(1, 2), *g.extents(2), g.pick(4, 8)], x.dtype, x.steps))
+
+
 # ---- Nested graphs
 
 
@@ -272,4 +300,4 @@ def composite(g, x):
 
 
 STEPS = [layer, layer, layer, clamps, reshapes, pads, padded_convolution, dilated_convolution, sandwich, sandwich]
-STEPS += [sandwich, around_reshape, hard_swish, gelu, rectifier, constants, branch, loop]
+STEPS += [sandwich, around_reshape, hard_swish, gelu, rectifier, constants, variable, branch, loop]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tests.tflite.random_parts.graph import following, is_free, need, product, signature
+from tests.tflite.steps.graph import following, is_free, need, product, signature
 
 
 def replaced(shape, axis, *extents):
