@@ -9,6 +9,18 @@
 namespace rw::tflite {
 namespace {
 
+// Among a subgraph's inputs and outputs.
+std::set<int64_t> tensors_in_several_places(Table subgraph) {
+  std::set<int64_t> seen;
+  std::set<int64_t> repeated;
+  for (const Field* list : {&kSubGraph["inputs"], &kSubGraph["outputs"]}) {
+    for (const int32_t tensor : subgraph.numbers<int32_t>(*list)) {
+      if (!seen.insert(tensor).second) repeated.insert(tensor);
+    }
+  }
+  return repeated;
+}
+
 class ModelWriter {
  public:
   ModelWriter(const Source& source, const Graph& graph, std::vector<std::string>& notes)
@@ -105,13 +117,14 @@ class ModelWriter {
                : home->model.tables(kModel["signature_defs"])[0].tables(list)[index].bytes(kTensorMap["name"]);
   }
 
-  // An entry keeps its name until its tensor is renamed.
+  // An entry keeps its name until its tensor is renamed. One that had to yield its name to a twin is not.
   Ref write_signature_entries(Table signature, const Field& list, std::span<const SignatureEntry> entries,
                               std::span<const NodeId> boundary) {
     TableWriter& writer = out_.writer;
     const Vector<Table> old = signature.tables(list);
-    const Vector<Table> old_tensors =
-        source_.subgraph(signature.integer(kSignatureDef["subgraph_index"])).tables(kSubGraph["tensors"]);
+    const int64_t subgraph = signature.integer(kSignatureDef["subgraph_index"]);
+    const Vector<Table> old_tensors = source_.subgraph(subgraph).tables(kSubGraph["tensors"]);
+    const std::set<int64_t> shared = tensors_in_several_places(source_.subgraph(subgraph));
     std::set<std::string> taken;
     std::vector<Ref> written;
     const auto add = [&](NodeId node, Table entry, std::string_view wanted) {
@@ -130,8 +143,10 @@ class ModelWriter {
                           : holder == by_place.end()    ? NodeId::None
                                                         : holder->second;
       if (node == NodeId::None || graph_[node].erased) continue;
-      const bool is_renamed =
-          graph_.node_name(node) != old_tensors[old[i].integer(kTensorMap["tensor_index"])].bytes(kTensor["name"]);
+      const int64_t tensor = old[i].integer(kTensorMap["tensor_index"]);
+      const std::string_view old_name = old_tensors[tensor].bytes(kTensor["name"]);
+      const bool has_yielded = shared.contains(tensor) && graph_.node_name(node).starts_with(fmt::format("{}/", old_name));
+      const bool is_renamed = graph_.node_name(node) != old_name && !has_yielded;
       add(node, old[i], is_renamed ? "" : old[i].bytes(kTensorMap["name"]));
     }
     for (const NodeId node : boundary) {

@@ -38,8 +38,8 @@ PACKS = {
     "std/nhwc_input": (ANY, [motifs.image]),
     "std/float_io": (QUANTIZED, CONVERSIONS),
     "std/integer_io": (FLOAT, CONVERSIONS),
-    "std/int8_io": (FLOAT + ["uint8"], CONVERSIONS),
-    "std/uint8_io": (FLOAT + ["int8"], CONVERSIONS),
+    "std/int8_io": ([*FLOAT, "uint8"], CONVERSIONS),
+    "std/uint8_io": ([*FLOAT, "int8"], CONVERSIONS),
     "std/target/micro": (ANY, [*ACTIVATIONS, arithmetic.root, layout.concatenate, motifs.composite, *INTEGERS]),
     "std/target/gpu": (ANY, [*ROWS, arithmetic.binary, arithmetic.add_n, motifs.high_rank, *SLICES, *MOVES]),
     "std/target/ethos_u": (QUANTIZED, [arithmetic.convert, arithmetic.reduce, motifs.spread, *MOVES, *CHANNELS]),
@@ -113,8 +113,9 @@ class Trial:
     def delegated(self, result):
         """XNNPACK rounds quantized values in its own way, and a rewrite may change which ops it takes."""
         tensors = [tensor for graph in self.g.builder.model.subgraphs for tensor in graph.tensors]
-        # It never writes an output that is a constant of halves.
-        if not any(tensor.quantization for tensor in tensors) and not any(y.is_constant for y in self.outputs):
+        # It may reorder the ops of a variable, and never writes an output that is a constant of halves.
+        is_at_risk = self.g.variables or any(y.is_constant for y in self.outputs)
+        if not is_at_risk and not any(tensor.quantization for tensor in tensors):
             self.otherwise(result, kernels=XNNPACK)
 
     def otherwise(self, result, **how):
@@ -144,6 +145,9 @@ def case(seed):
     g.builder.output(*[y.index for y in outputs])
     if g.chance(0.3) and len(g.builder.model.subgraphs) == 1:
         g.builder.signature()
+    if g.chance(0.1):  # an old file
+        for tensor in (tensor for graph in g.builder.model.subgraphs for tensor in graph.tensors):
+            tensor.hasRank = False
     model = models.packed(g.builder.model)
     try:
         trial = Trial(g, outputs, model, target)

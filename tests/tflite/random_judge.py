@@ -22,9 +22,10 @@ STEPS_OFF = {
 }
 TAKE_INTEGERS = ("std/integer_io", "std/int8_io", "std/uint8_io")
 # These pass an error on as it is.
-MOVES = """RESHAPE SQUEEZE EXPAND_DIMS TRANSPOSE PAD PADV2 MIRROR_PAD SLICE STRIDED_SLICE PACK UNPACK SPLIT SPLIT_V TILE
-BROADCAST_TO GATHER_ND REVERSE_V2 DEPTH_TO_SPACE SPACE_TO_DEPTH RESIZE_NEAREST_NEIGHBOR MAX_POOL_2D REDUCE_MAX REDUCE_MIN
-MAXIMUM MINIMUM PASSED READ_VARIABLE IF STABLEHLO_COMPOSITE""".split()  # noqa: SIM905
+MOVES = {"RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "PAD", "PADV2", "MIRROR_PAD", "SLICE", "STRIDED_SLICE"}
+MOVES |= {"PACK", "UNPACK", "SPLIT", "SPLIT_V", "TILE", "BROADCAST_TO", "GATHER_ND", "REVERSE_V2", "DEPTH_TO_SPACE"}
+MOVES |= {"SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR", "MAX_POOL_2D", "REDUCE_MAX", "REDUCE_MIN", "MAXIMUM", "MINIMUM"}
+MOVES |= {"PASSED", "READ_VARIABLE", "IF", "STABLEHLO_COMPOSITE"}
 # These can make much of a float's last bit.
 JUMPS = (*COMPARISONS, "FLOOR", "CEIL", "ROUND", "CAST", "ARG_MAX", "ARG_MIN", "L2_NORMALIZATION")
 LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "BATCH_MATMUL")
@@ -50,7 +51,7 @@ def error_bounds(pack, quantizes_once):
         x, given = y.operands[0], max(map(bound, y.operands))
         if y.op in MOVES or (y.op == "CONCATENATION" and y.dtype != "uint8"):
             return given
-        if y.op == "WHILE":
+        if y.op == "WHILE":  # whose results also pass through its body again
             return given and (ROUNDED if given == ROUNDED and not has_jump(y) else math.inf)
         if pack == "std/no_requantize" and given < 1 and y.op == "QUANTIZE" and x.dtype == y.dtype:
             # The first rounding, which is spared, was worth half a step of its own.
@@ -134,8 +135,8 @@ class Judge:
         for y in g.values:
             if y.op:
                 value = self.original.model.get_tensor(y.index)
-                if y.op == "WHILE" and list(value.shape) != y.shape:
-                    raise ValueError("LiteRT loses the size of a value that some loops only pass on")
+                if y.op in ("WHILE", "READ_VARIABLE") and list(value.shape) != y.shape:
+                    raise ValueError("LiteRT loses the dynamic sizes of some values that it only passes on")
                 assert self.is_resized or list(value.shape) == y.shape, f"{y.op} gives {value.shape}, not {y.shape}"
                 self.peak = np.maximum(self.peak, np.abs(value).max(initial=0) if y.is_float else 0)
         if not self.peak < 1e3:
@@ -147,28 +148,31 @@ class Judge:
         """The inputs for a model whose interface may have changed, and what the original gives for the same numbers."""
         new, old = [], []
         for value, was, now in zip(self.inputs, self.original.inputs, run.inputs, strict=True):
-            assert now["name"] == was["name"]
+            assert now["name"] == was["name"], f"{was['name']} is now {now['name']}"
             if kind(now) != kind(was):
                 assert pack.endswith("_io"), "an input has another type"
                 value = stored(real(value, was), now)
             old.append(value if kind(now) == kind(was) else stored(real(value, now), was))
             is_turned = pack == "std/nhwc_input" and list(now["shape_signature"]) != list(was["shape_signature"])
             new.append(value.transpose(0, 2, 3, 1) if is_turned else value)
-        return new, Run(self.model, kernels).results(
-            old
-        ) if pack in TAKE_INTEGERS or kernels != self.kernels else self.expected
+        is_known = pack not in TAKE_INTEGERS and kernels == self.kernels
+        return new, self.expected if is_known else Run(self.model, kernels).results(old)
 
     def __call__(self, pack, model):
         kernels = REFERENCE if pack in CHANGE_GROUPS else self.kernels
         run, bound = Run(model, kernels), error_bounds(pack, self.quantizes_once)
+        assert run.model.get_signature_list() == self.original.model.get_signature_list(), "the signature differs"
         inputs, expected = self.adapted(pack, run, kernels)
         actual = run.results(inputs) if self.is_resized or kernels == XNNPACK else run.checked_results(inputs)
         pairs = zip(self.outputs, expected, actual, self.original.outputs, run.outputs, strict=True)
         for y, want, got, was, now in pairs:
-            where = f"{was['name']} from {y.op}"
-            assert now["name"] == was["name"]
-            assert got.shape == want.shape, f"{where} has the shape {got.shape}, not {want.shape}"
             narrows = y.dtype == "int64" and pack in ("std/no_int64", "std/target/gpu", "std/target/micro")
+            where = f"{was['name']} from {y.op}"
+            # A tensor that had two places in the interface becomes two.
+            is_twin = pack.endswith(("_io", "_input")) or narrows
+            is_twin = is_twin and (not y.op or self.outputs.count(y) > 1)
+            assert now["name"] == was["name"] or is_twin, f"{where} is now {now['name']}"
+            assert got.shape == want.shape, f"{where} has the shape {got.shape}, not {want.shape}"
             assert kind(now) == kind(was) or narrows or pack.endswith("_io"), f"{where} has another type"
             if bound(y) == math.inf:
                 continue

@@ -185,6 +185,7 @@ def test_slopes_may_not_broadcast_the_input(tmp_path):
         "RANGE(5.0, 0.0, -1.5)",
         "ONE_HOT(i:int32[2,3], 4, 1.0, 0.0)",
         "TOPK_V2(x[5], 5)",
+        "SLICE(x[4], cast([1], i64), [2])",
     ],
 )
 def test_shapes_of_other_forms(call, tmp_path):
@@ -226,9 +227,45 @@ def test_shapes_of_other_forms(call, tmp_path):
         "GATHER(x[2,3], [0], axis=2)",
         "CONCATENATION(x[2], y[2], axis=1)",
         "RESHAPE(x[2,3], [4])",
+        "GATHER(x[2,3], [2])",
+        "GATHER(x[2,3], [-1])",
+        "GATHER(x[2,3], [[0], [1], [0]], axis=1, batch_dims=1)",
+        "GATHER(x[2,3], [[0], [1]], batch_dims=1)",
+        "GATHER_ND(x[2,3], [[0, 3]])",
+        "GATHER_ND(x[2,3], [[0, 0, 0]])",
+        "SCATTER_ND([[4], [0]], x[2,3], [4, 3])",
+        "EMBEDDING_LOOKUP([3], x[3,4])",
+        "EMBEDDING_LOOKUP([1], x[3])",
+        "SEGMENT_SUM(x[3,2], [0, 1])",
+        "CAST(x[2], out_data_type=string)",
+        "CAST(x:uint64[2], out_data_type=f32)",
+        "CAST(x:int32[2], out_data_type=i4)",
+        "SHAPE(x[2], out_type=f32)",
+        "RANGE(x:int16[], 9, 1)",
+        "SLICE(x[4], [0], [-2])",
+        "SLICE(x[4], [5], [-1])",
+        "SLICE(x[4], b:int64[1], s:int32[1])",
+        "SPLIT_V(x[4], [6, -2], 0)",
+        "ONE_HOT([0, 1], -1, 1.0, 0.0)",
+        "ONE_HOT([0, 1], 2, x[2], y[2])",
+        "PADV2(x[2], [[1, 1]], y[2])",
+        "SPACE_TO_BATCH_ND(x[1,4,4,1], [2], [[0, 0]])",
+        "BATCH_TO_SPACE_ND(x[4,2,2,1], [2, 2], [[-1, 0], [0, 0]])",
+        "CONV_2D(x[1,3,3,4], ones([3, 1, 1, 2]))",
+        "CONV_3D(x[1,2,2,2,2], ones([1, 1, 1, 2, 3]), [1.0])",
+        "TRANSPOSE_CONV([2, 2, 2, 1], ones([1, 1, 1, 1]), x[1,2,2,1])",
+        "FULLY_CONNECTED(x[2,2], quantize(eye(2), like=like(i8, scale=[0.5, 0.25], zero_point=0, axis=1)))",
+        "L2_NORMALIZATION(x[])",
+        "UNIQUE(x[2,3])",
+        "BUCKETIZE(x[2], boundaries=[2, 1])",
+        "RFFT2D(x[2,3], [3, 3])",
+        "DIV(x:int32[2], [1, 0])",
+        "FLOOR_DIV(x[2], [1, 0])",
+        "FLOOR_MOD(x:int32[2], [1, 0])",
+        "POW(x:int32[2], -1)",
     ],
 )
-def test_shapes_that_cannot_run_are_refused(call, tmp_path):
+def test_what_cannot_run_is_refused(call, tmp_path):
     assert "refused" in cases.made(tmp_path, call).stdout
 
 
@@ -294,5 +331,15 @@ def test_options_that_depend_on_the_operands(call, kind, option, value, tmp_path
 def test_version_follows_types_and_options(call, kind, version, tmp_path):
     result = cases.made(tmp_path, call, kind)
     assert result.counts["make"] == 1, result.stdout
+    assert [code.version for code in models.read(result.path).operatorCodes] == [version]
+    assert litert.outputs(result.path)
+
+
+@pytest.mark.parametrize(("bias", "version"), [([], 6), ([-1], 1)])
+def test_a_dense_layer_of_two_operands_keeps_its_version(bias, version, tmp_path):
+    builder = models.Builder()
+    operands = [builder.input([1, 2]), builder.constant(np.eye(2)), *bias]
+    builder.output(builder.op("FULLY_CONNECTED", operands, models.options("FullyConnected"), version=9))
+    result = rewrite(tmp_path, builder.save(tmp_path), "run lower_versions")
     assert [code.version for code in models.read(result.path).operatorCodes] == [version]
     assert litert.outputs(result.path)

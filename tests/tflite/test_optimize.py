@@ -12,7 +12,6 @@ from tests.tflite import litert, models
 from tests.tflite.models import options
 
 OPTIMIZE = 'import "std/optimize"'
-EXACT = ("--set", "exact=true")
 FIXED = ("--set", "fixed_shapes=true")
 
 

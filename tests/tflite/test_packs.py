@@ -169,6 +169,16 @@ def test_an_output_that_the_model_also_reads(pack, tmp_path):
     assert_same_real_outputs(before, after)
 
 
+def test_a_signature_keeps_its_names_for_a_tensor_in_several_places(tmp_path):
+    builder = models.Builder()
+    x = builder.input([4], dtype="int8", scale=0.1)
+    y = int8(builder, "ABS", [x], 0.1)
+    before = builder.output(x, y, y).signature().save(tmp_path)
+    after = apply("float_io", before)
+    assert litert.interpreter(after).get_signature_list() == litert.interpreter(before).get_signature_list()
+    assert_same_real_outputs(before, after)
+
+
 @pytest.mark.parametrize("pack", ["integer_io", "uint8_io"])
 def test_each_signature_changes_and_comes_back(pack, tmp_path):
     builder = models.Builder()

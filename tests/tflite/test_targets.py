@@ -278,3 +278,21 @@ def test_groups_split_and_merge_exactly(networks, tmp_path):
     inputs = inputs_for(before)
     for after in (split, merged):
         assert_close(reference_outputs(after, inputs), reference_outputs(before, inputs), steps=0)
+
+
+def test_groups_with_a_scale_each_keep_their_weights(tmp_path):
+    builder, fields = models.Builder(), {"dtype": "int8", "scale": 0.1}
+    x, parts = builder.input([1, 8, 8, 4], **fields), [builder.tensor([1, 8, 8, 2], **fields) for _ in range(2)]
+    builder.operator("SPLIT", [builder.constant(3), x], parts, models.options("Split", numSplits=2))
+    results = []
+    for part, scale in zip(parts, (0.003, 0.007), strict=True):
+        w = builder.constant(np.reshape([101, -3, 57, 90], [2, 1, 1, 2]), "int8", scale=scale)
+        operands = [part, w, builder.constant([50, -50], scale=scale * 0.1)]
+        results.append(builder.op("CONV_2D", operands, models.options("Conv2D", strideH=1, strideW=1), **fields))
+    builder.output(
+        builder.op("CONCATENATION", results, models.options("Concatenation", axis=3), [1, 8, 8, 4], **fields)
+    )
+    before = builder.save(tmp_path)
+    after, inputs = rewrite(tmp_path, before, 'import "std/merge_groups"').path, inputs_for(before)
+    assert models.ops(after) == ["CONV_2D"]
+    assert_close(reference_outputs(after, inputs), reference_outputs(before, inputs), steps=0)

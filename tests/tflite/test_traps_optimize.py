@@ -197,3 +197,38 @@ def test_folding_neither_inflates_nor_unquantizes(op, tmp_path):
     else:
         c = builder.op(op, [builder.constant(numbers(1000) * 100, **int8(0.1))], shape=[1000])
     assert optimized_ops(tmp_path, builder.output(builder.op("ADD", [builder.input([1000]), c]))) == [op, "ADD"]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32"])
+@pytest.mark.parametrize(("number", "folds"), [(100.9, True), (-0.5, True), (3e9, False), (-3e9, False)])
+def test_a_cast_that_saturates_is_left_to_the_runtime(dtype, number, folds, tmp_path):
+    builder = models.Builder()
+    builder.output(builder.op("CAST", [builder.constant([1, number])], dtype=dtype))
+    assert (optimized_ops(tmp_path, builder) == []) == folds
+
+
+@pytest.mark.parametrize(("divisor", "folds"), [(2.0, True), (0.0, False)])
+def test_a_quotient_that_is_not_finite_is_left_to_the_runtime(divisor, folds, tmp_path):
+    builder = models.Builder()
+    builder.output(builder.op("DIV", [builder.constant([1.0, -1.0]), builder.constant(divisor)], options("Div")))
+    assert (optimized_ops(tmp_path, builder) == []) == folds
+
+
+@pytest.mark.parametrize("quantizes", [None, "outside", "inside"])
+def test_what_another_subgraph_quantizes_rounds_as_it_did(quantizes, tmp_path):
+    builder = models.Builder()
+
+    def part(place, x):
+        if place == quantizes:
+            return builder.op("DEQUANTIZE", [builder.op("QUANTIZE", [x], **int8(0.01))])
+        y = builder.op("FULLY_CONNECTED", [x, builder.constant(numbers(2, 2))], options("FullyConnected"))
+        return builder.op("MUL", [y, builder.constant([0.3, 0.7])])
+
+    x = part("before", builder.input([1, 2]))
+    branches = options("If", thenSubgraphIndex=1, elseSubgraphIndex=1)
+    builder.output(part("outside", builder.op("IF", [builder.input([1], dtype="bool"), x], branches, [1, 2])))
+    builder.subgraph()
+    builder.output(part("inside", builder.input([1, 2])))
+    outer = optimized_ops(tmp_path, builder)
+    inner = models.ops(tmp_path / "model.out.tflite", 1)
+    assert (outer.count("MUL"), inner.count("MUL")) == {None: (0, 0), "outside": (1, 1), "inside": (1, 0)}[quantizes]

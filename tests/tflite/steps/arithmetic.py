@@ -8,7 +8,7 @@ import numpy as np
 from tests.tflite.steps import layout
 from tests.tflite.steps.graph import following, is_free, need, product
 
-NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)
+NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
 SAME, VALID = range(2)
 FUSING = ("ADD", "SUB", "MUL", "DIV")
 COMPARISONS = ("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL")
@@ -23,7 +23,8 @@ UNARY |= dict.fromkeys(["NEG", "SQUARE", "SIN", "COS", "FLOOR", "CEIL", "ROUND"]
 
 
 def activation(g):
-    return g.pick(RELU, RELU6, RELU_N1_TO_1) if g.chance(0.15) else NONE
+    """Kernels take TANH too, and do not apply it."""
+    return g.mostly(g.pick(RELU, RELU6, RELU_N1_TO_1), TANH) if g.chance(0.15) else NONE
 
 
 def applied(g, op, x):
@@ -91,7 +92,7 @@ def affine(g, x):
     channels = [int(d) for d in x.shape[-1:]]
     shape = g.pick(channels, channels, [1] * (x.rank - 1) + channels, [], [int(d) for d in shape_beside(g, x)])
     numbers = g.numpy.uniform(0.5, 2, shape) * g.numpy.choice([-1, 1], shape)
-    c = g.number(x, g.pick(0, 1, 1) if op != "DIV" and g.chance(0.2) else numbers, shape)
+    c = g.number(x, g.pick(int(op == "DIV"), 1, 1) if g.chance(0.2) else numbers, shape)
     return combined(g, op, *([c, x] if op == "SUB" and g.chance(0.2) else [x, c]), activation(g))
 
 
@@ -230,13 +231,14 @@ def select(g, x):
 # ---- Layers
 
 
-def weights(g, x, shape, axis, bias="optional", like=None):
-    """Weights and a bias for a layer on `x`, with channels along `axis`. Those `like` others have their type."""
+def weights(g, x, shape, axis, bias="optional", may_be_hybrid=True):
+    """Weights and a bias for a layer on `x`, with channels along `axis`."""
     channels, gain = shape[axis], 1 / math.sqrt(math.prod(shape) / shape[axis])
     has_bias = bias == "required" or (bias == "optional" and g.chance(0.6))
-    if x.is_float and (like.is_float if like else g.chance(0.92)):
+    if x.is_float and not (may_be_hybrid and g.chance(0.1)):
         shared = [c for c in g.constants.values() if c.shape == shape and c.is_float]
         w = g.pick(*shared) if shared and g.chance(0.3) else g.floats(g.numpy.normal(0, gain, shape))
+        w = combined(g, "MUL", w, g.partner(x, []), NONE) if g.chance(0.04) else w
     else:
         is_per_channel = x.dtype != "uint8" and bias != "none" and (g.chance(0.6) or (x.is_float and axis == 3))
         scales = np.float32(g.numpy.uniform(0.5, 1.5, channels if is_per_channel else 1) * gain / 100)
@@ -293,7 +295,7 @@ def transposed_convolution(g, x):
     need(x.is_real)
     x, stride, count = layout.at_rank(g, x, 4), g.pick(1, 2), g.pick(1, 3)
     shape = [int(x.shape[0]), x.shape[1] * stride, x.shape[2] * stride, count]
-    w, *bias = weights(g, x, [count, 2, 2, int(x.shape[3])], 0, g.pick("none", "required"), like=x)
+    w, *bias = weights(g, x, [count, 2, 2, int(x.shape[3])], 0, g.pick("none", "required"), may_be_hybrid=False)
     options = {"strideH": stride, "strideW": stride, "fusedActivationFunction": activation(g)}
     return g.op("TRANSPOSE_CONV", [shape, w, x, *bias], shape, x.dtype, g.rescaled(x), **options)
 
@@ -323,12 +325,12 @@ def matmul(g, x):
     rows, inner = x.shape[-2:][:: -1 if turns_x else 1]
     batch = g.pick([], [], [1] * g.between(0, 3), x.shape[:-2])
     shape = [*map(int, batch), *([count, int(inner)] if turns_w else [int(inner), count])]
-    w = (
-        g.partner(x, shape)
-        if x.is_float and g.chance(0.2)
-        else weights(g, x, shape, len(shape) - 1 - turns_w, "none")[0]
-    )
     result = [*broadcast(x.shape[:-2], batch), rows, count]
+    if x.is_float and g.chance(0.2):
+        w = g.partner(x, shape)
+    else:
+        # Above rank 3, LiteRT's own product of floats and integer weights is wrong.
+        [w] = weights(g, x, shape, len(shape) - 1 - turns_w, "none", may_be_hybrid=len(result) <= 3)
     return g.op("BATCH_MATMUL", [x, w], result, steps=g.rescaled(x), adjX=turns_x, adjY=turns_w)
 
 

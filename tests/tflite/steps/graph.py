@@ -208,6 +208,9 @@ class Graph:
     def op(self, op, operands, shape=None, dtype=None, steps=None, **options):
         """What is not given follows the first operand."""
         x = operands[0]
+        # These copy codes, whatever scale the result is said to have.
+        if op in ("RESHAPE", "SQUEEZE", "TRANSPOSE", "PAD", "SLICE", "TILE", "GATHER") and self.chance(0.03):
+            steps = self.rescaled(x)
         kind = (dtype, steps) if dtype else (x.dtype, steps or x.steps)
         return self.ops(op, operands, [(x.shape if shape is None else shape, *kind)], **options)[0]
 

@@ -119,8 +119,10 @@ def sandwich(g, x):
 
     y = layout.transposed(g, x, order)
     inner = [twin, twin, swish, layout.pad, layout.concatenate, arithmetic.unary, arithmetic.affine, arithmetic.reduce]
+    rarer = [arithmetic.convert, arithmetic.prelu, arithmetic.clamp, arithmetic.cast, arithmetic.add_n]
+    rarer += [arithmetic.select, arithmetic.binary, arithmetic.root]
     for _ in range(g.between(0, 3)):
-        y = then(g, y, *inner, arithmetic.convert, arithmetic.prelu, arithmetic.clamp, arithmetic.cast)
+        y = then(g, y, *inner, *inner, *rarer)
     return layout.transposed(g, y, np.argsort(order).tolist()) if y.rank == x.rank else layout.transpose(g, y)
 
 
