@@ -39,7 +39,8 @@ class Merger {
       if (graph_[other].erased || !identical(graph_.constant(other), tensor)) continue;
       twins_[value] = twin_of(other);
       const bool both_in_file = !graph_[value].is_attribute && !graph_[other].is_attribute;
-      if (both_in_file && !graph_.is_interface(value) && graph_.is_visible(other, graph_[value].scope)) {
+      const bool both_inner = !graph_.is_interface(value) && !graph_.is_interface(other);
+      if (both_in_file && both_inner && graph_.is_visible(other, graph_[value].scope)) {
         evaluator_.reset(0);
         if (driver_.replace({value, 1}, [&] { return evaluator_.arena.list(std::array{Datum::of(other)}); })) return;
       }

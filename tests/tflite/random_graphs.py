@@ -74,12 +74,12 @@ def grown_shapes(g):
 class Trial:
     """Judges what the driver hands over, and with that tries what the driver cannot.
 
-    That is other params, other ways to run, and the targets. A target lowers what `std/optimize` has left, so a second
-    run may find more to do.
+    That is other params, other ways to run, and the packs in which a second run may find more to do: a target lowers
+    what `std/optimize` has left, and an image that is now NHWC may be transposed as if it were not.
     """
 
-    def __init__(self, g, outputs, model, target):
-        self.g, self.outputs, self.model, self.target = g, outputs, model, target
+    def __init__(self, g, outputs, model, unsettled):
+        self.g, self.outputs, self.model, self.unsettled = g, outputs, model, unsettled
         self.judge, self.fired = Judge(g, outputs, model), Counter()
         self.variant = g.pick(self.with_params, self.with_params, self.resized, self.resized, self.delegated)
 
@@ -92,12 +92,12 @@ class Trial:
         assert len(result) <= len(self.model) + room, "the file has grown"
         with noted(self.variant.__name__):
             self.variant(result)
-        if self.target:
-            with noted(self.target):
-                lowered, counts = rewritten(self.target, self.model)
+        if self.unsettled:
+            with noted(self.unsettled):
+                lowered, counts = rewritten(self.unsettled, self.model)
                 self.fired.update(counts)
-                self.judge(self.target, lowered)
-                assert rewritten(self.target, self.model)[0] == lowered, "the same input gives other bytes"
+                self.judge(self.unsettled, lowered)
+                assert rewritten(self.unsettled, self.model)[0] == lowered, "the same input gives other bytes"
 
     def with_params(self, _):
         model = rw.load(self.model)
@@ -112,10 +112,9 @@ class Trial:
 
     def delegated(self, result):
         """XNNPACK rounds quantized values in its own way, and a rewrite may change which ops it takes."""
-        tensors = [tensor for graph in self.g.builder.model.subgraphs for tensor in graph.tensors]
         # It may reorder the ops of a variable, and never writes an output that is a constant of halves.
         is_at_risk = self.g.variables or any(y.is_constant for y in self.outputs)
-        if not is_at_risk and not any(tensor.quantization for tensor in tensors):
+        if not is_at_risk and not any(tensor.quantization for tensor in self.g.tensors()):
             self.otherwise(result, kernels=XNNPACK)
 
     def otherwise(self, result, **how):
@@ -139,21 +138,20 @@ def case(seed):
     g = Graph(seed)
     pack = g.pick(*PACKS)
     outputs = grown(g, *PACKS[pack])
-    target = pack if pack.startswith("std/target/") else None
-    if target:
+    settles = not pack.startswith(("std/target/", "std/nhwc_input"))
+    if not settles:
         g.op("RANK", g.inputs[:1], [], "int32")  # to be pruned, since the driver hands over only what has changed
     g.builder.output(*[y.index for y in outputs])
     if g.chance(0.3) and len(g.builder.model.subgraphs) == 1:
         g.builder.signature()
     if g.chance(0.1):  # an old file
-        for tensor in (tensor for graph in g.builder.model.subgraphs for tensor in graph.tensors):
+        for tensor in g.tensors():
             tensor.hasRank = False
     model = models.packed(g.builder.model)
-    try:
-        trial = Trial(g, outputs, model, target)
-    except (RuntimeError, ValueError):
-        return None
     # The judge could not tell whether such an input has been turned.
     is_cube = any(x.rank == 4 and len(set(signature(x.shape[1:]))) == 1 for x in g.inputs)
-    is_left_out = target or (pack == "std/nhwc_input" and is_cube)
-    return Case(model, ".tflite", [OPTIMIZE] if is_left_out else [OPTIMIZE, pack], trial)
+    try:
+        trial = Trial(g, outputs, model, None if settles or (pack == "std/nhwc_input" and is_cube) else pack)
+    except (RuntimeError, ValueError):
+        return None
+    return Case(model, ".tflite", [OPTIMIZE, pack] if settles else [OPTIMIZE], trial)

@@ -296,3 +296,11 @@ def test_groups_with_a_scale_each_keep_their_weights(tmp_path):
     after, inputs = rewrite(tmp_path, before, 'import "std/merge_groups"').path, inputs_for(before)
     assert models.ops(after) == ["CONV_2D"]
     assert_close(reference_outputs(after, inputs), reference_outputs(before, inputs), steps=0)
+
+
+@pytest.mark.parametrize("target", ["micro", "gpu"])
+def test_a_widening_cast_of_rank_5_comes_to_rest(target, tmp_path):
+    builder = models.Builder()
+    wide = builder.op("CAST", [builder.input([2, 1, 3, 1, 2], dtype="int32")], dtype="int64")
+    before = builder.output(builder.op("MUL", [wide, wide], dtype="int64")).save(tmp_path)
+    litert.assert_same_outputs(before, rewrite(tmp_path, before, f'import "std/target/{target}"', status=1).path)

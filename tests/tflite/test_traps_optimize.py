@@ -232,3 +232,20 @@ def test_what_another_subgraph_quantizes_rounds_as_it_did(quantizes, tmp_path):
     outer = optimized_ops(tmp_path, builder)
     inner = models.ops(tmp_path / "model.out.tflite", 1)
     assert (outer.count("MUL"), inner.count("MUL")) == {None: (0, 0), "outside": (1, 1), "inside": (1, 0)}[quantizes]
+
+
+@pytest.mark.parametrize("op", ["PAD", "TRANSPOSE"])
+@pytest.mark.parametrize(("moved", "goes"), [(int8(0.1), True), (int8(0.05, 9), False)])
+def test_an_op_that_relabels_codes_stays(op, moved, goes, tmp_path):
+    builder = models.Builder()
+    x, swap = builder.input([1, 4, 4, 2], **int8(0.1)), builder.constant([0, 2, 1, 3])
+    if op == "PAD":
+        t = builder.op(op, [x, builder.constant([[0, 0], [1, 1], [1, 1], [0, 0]])], shape=[1, 6, 6, 2], **moved)
+        w = builder.constant(numbers(2, 3, 3, 2) * 127, **int8(0.002))
+        operands = [t, w, builder.constant([100, -100], scale=0.002 * moved["scale"])]
+        y = builder.op(
+            "CONV_2D", operands, options("Conv2D", padding=VALID, strideH=1, strideW=1), [1, 4, 4, 2], **moved
+        )
+    else:
+        y = builder.op(op, [builder.op("ABS", [builder.op(op, [x, swap], **moved)], **moved), swap], **moved)
+    assert (op not in optimized_ops(tmp_path, builder.output(y))) == goes

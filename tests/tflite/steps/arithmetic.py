@@ -315,7 +315,7 @@ def dense(g, x):
     spanned = 1 if keeps else g.mostly(1, x.rank, min(x.rank, 2))
     shape = [*x.shape[:-1], count] if keeps else [product(x.shape[:-spanned]), count]
     operands = [x, *weights(g, x, [count, math.prod(x.shape[-spanned:])], 0)]
-    options = {"keepNumDims": keeps, "fusedActivationFunction": activation(g)}
+    options = {"keepNumDims": keeps, "fusedActivationFunction": activation(g) % TANH}  # which this one refuses
     return g.op("FULLY_CONNECTED", operands, shape, steps=g.rescaled(x), **options)
 
 

@@ -14,6 +14,9 @@ from tools.generate_tflite_schema import members, options_of
 # Few, so that neighbours often agree. Some imply a clamp, and some just do not.
 RANGES = [(0.05, 0), (0.05, 3), (0.1, -10), (0.03, 20), (6 / 255, -128), (0.02, -128), (0.025, -128), (1 / 128, 0)]
 MOST_ELEMENTS = 1500
+# Their kernels do so whatever scale the result is said to have.
+COPY_CODES = {"RESHAPE", "SQUEEZE", "TRANSPOSE", "PAD", "SLICE", "STRIDED_SLICE", "TILE", "GATHER", "GATHER_ND"}
+COPY_CODES |= {"BROADCAST_TO", "REVERSE_V2", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR"}
 
 
 class Unfit(Exception):
@@ -126,6 +129,9 @@ class Graph:
 
     # ---- Values
 
+    def tensors(self):
+        return [tensor for graph in self.builder.model.subgraphs for tensor in graph.tensors]
+
     def value(self, shape, dtype, steps, stated=None):
         scale, zero_point = steps or (None, 0)
         index = self.builder.tensor(stated or signature(shape), dtype, scale=scale, zero_point=zero_point)
@@ -208,8 +214,7 @@ class Graph:
     def op(self, op, operands, shape=None, dtype=None, steps=None, **options):
         """What is not given follows the first operand."""
         x = operands[0]
-        # These copy codes, whatever scale the result is said to have.
-        if op in ("RESHAPE", "SQUEEZE", "TRANSPOSE", "PAD", "SLICE", "TILE", "GATHER") and self.chance(0.03):
+        if op in COPY_CODES and self.chance(0.05):
             steps = self.rescaled(x)
         kind = (dtype, steps) if dtype else (x.dtype, steps or x.steps)
         return self.ops(op, operands, [(x.shape if shape is None else shape, *kind)], **options)[0]
