@@ -107,7 +107,11 @@ def test_new_constants_follow_the_old_ones_to_other_sizes(tmp_path, rules, part)
 def test_a_constant_becomes_an_attribute(tmp_path):
     def model(name, *slopes):
         names = ["x", *(f"v{i}" for i in range(len(slopes) - 1)), "y"]
-        nodes = [n for i, x in enumerate(names[:-1]) for n in [("Mul", f"{x} k{i}", f"t{i}"), ("Max", f"t{i} {x}", names[i + 1])]]
+        nodes = [
+            n
+            for i, x in enumerate(names[:-1])
+            for n in [("Mul", f"{x} k{i}", f"t{i}"), ("Max", f"t{i} {x}", names[i + 1])]
+        ]
         return save(tmp_path / name, nodes, **{f"k{i}": np.float32(slope) for i, slope in enumerate(slopes)})
 
     rule = "Max(x, Mul(x, k: const)) => LeakyRelu(x, alpha=k)"
@@ -127,6 +131,10 @@ def test_attributes_that_are_equal_must_stay_so(tmp_path):
     model = chain(tmp_path / "a.onnx", [("Concat", "x", {"axis": 1})] * 2 + ["Relu"])
     text = round_trip(tmp_path, "Concat(Concat(a, b, axis=n), c, axis=n) => Concat(a, b, c, axis=n)", model)
     assert text.count("axis=axis") == 3
+
+
+def test_branches_that_share_their_weights_are_not_mixed_up(corpus, tmp_path):
+    assert ".name" not in round_trip(tmp_path, 'import "std/optimize"', corpus("basic_pitch"))
 
 
 def test_half_of_a_fold_is_no_rule(corpus, tmp_path):
