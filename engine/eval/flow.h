@@ -16,19 +16,12 @@ class Flow {
 
   // Whether a path of floats leads from the value through nodes with these ops, in this order.
   bool feeds(ValueId value, const std::vector<OpId>& ops);
-  void forget() {
-    answers_.clear();
-    callers_.clear();
-  }
+  void forget() { answers_.clear(); }
 
  private:
   using Place = std::pair<ValueId, size_t>;  // and how many of the ops lie behind it
 
-  std::span<const NodeId> callers_of(ScopeId scope);
-  std::vector<Place> places_after(Place place, const std::vector<OpId>& ops);
-
   const Graph& graph_;
-  absl::flat_hash_map<ScopeId, std::vector<NodeId>> callers_;
   std::map<std::vector<OpId>, absl::flat_hash_map<Place, bool>> answers_;
 };
 
