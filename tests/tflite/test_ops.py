@@ -15,6 +15,7 @@ DEFINITIONS = "".join((ROOT / "rules/tflite" / name).read_text() for name in ("o
 # DENSIFY takes only a sparse constant, and is made in test_survival.py.
 BUILTINS = sorted(set(models.OP_NAMES.values()) - {"CUSTOM", "PLACEHOLDER_FOR_GREATER_OP_CODES", "DENSIFY"})
 DTYPES = {"i32": "int32", "i64": "int64", "c64": "complex64", "bool": "bool", "resource": "resource"}
+DTYPES |= {"begin": "int32"}
 NOT_ON_FLOATS = dict.fromkeys(["BITWISE_XOR", "RIGHT_SHIFT", "STABLEHLO_AND", "STABLEHLO_SHIFT_LEFT"], "int32")
 NOT_ON_FLOATS |= dict.fromkeys(["LOGICAL_NOT", "LOGICAL_AND", "LOGICAL_OR", "REDUCE_ANY", "REDUCE_ALL"], "bool")
 NOT_ON_FLOATS |= dict.fromkeys(["REAL", "IMAG", "COMPLEX_ABS"], "complex64") | {"DEQUANTIZE": "float16"}
@@ -335,10 +336,10 @@ def test_version_follows_types_and_options(call, kind, version, tmp_path):
     assert litert.outputs(result.path)
 
 
-@pytest.mark.parametrize(("bias", "version"), [([], 6), ([-1], 1)])
-def test_a_dense_layer_of_two_operands_keeps_its_version(bias, version, tmp_path):
+@pytest.mark.parametrize(("has_bias", "version"), [(False, 6), (True, 1)])
+def test_a_dense_layer_of_two_operands_keeps_its_version(has_bias, version, tmp_path):
     builder = models.Builder()
-    operands = [builder.input([1, 2]), builder.constant(np.eye(2)), *bias]
+    operands = [builder.input([1, 2]), builder.constant(np.eye(2)), *[builder.constant([1.0, 2.0])] * has_bias]
     builder.output(builder.op("FULLY_CONNECTED", operands, models.options("FullyConnected"), version=9))
     result = rewrite(tmp_path, builder.save(tmp_path), "run lower_versions")
     assert [code.version for code in models.read(result.path).operatorCodes] == [version]

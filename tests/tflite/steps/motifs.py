@@ -28,6 +28,10 @@ def layer(g, x):
     return x
 
 
+def normalized_convolution(g, x):
+    return arithmetic.convolution(g, arithmetic.affine(g, layout.at_rank(g, x, 4)))
+
+
 def clamps(g, x):
     x = then(g, x, arithmetic.binary, arithmetic.clamp)
     return arithmetic.clamp(g, then(g, x, layout.reshape) if g.chance(0.3) else x)
@@ -302,4 +306,4 @@ def composite(g, x):
 
 
 STEPS = [layer, layer, layer, clamps, reshapes, pads, padded_convolution, dilated_convolution, sandwich, sandwich]
-STEPS += [sandwich, around_reshape, hard_swish, gelu, rectifier, constants, variable, branch, loop]
+STEPS += [normalized_convolution, sandwich, around_reshape, hard_swish, gelu, rectifier, constants, variable, branch, loop]
