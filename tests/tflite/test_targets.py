@@ -304,3 +304,12 @@ def test_a_widening_cast_of_rank_5_comes_to_rest(target, tmp_path):
     wide = builder.op("CAST", [builder.input([2, 1, 3, 1, 2], dtype="int32")], dtype="int64")
     before = builder.output(builder.op("MUL", [wide, wide], dtype="int64")).save(tmp_path)
     litert.assert_same_outputs(before, rewrite(tmp_path, before, f'import "std/target/{target}"', status=1).path)
+
+
+def test_a_unit_clamp_keeps_its_ceiling_on_a_coarse_input(tmp_path):
+    builder = models.Builder()
+    x = builder.input([256], dtype="int8", scale=0.3)
+    before = builder.output(builder.op("RELU_0_TO_1", [x], dtype="int8", scale=1 / 128)).save(tmp_path)
+    after = rewrite(tmp_path, before, 'import "std/target/gpu"').path
+    assert models.ops(after) == ["RELU", "RELU_N1_TO_1"]
+    litert.assert_same_outputs(before, after)

@@ -7,7 +7,7 @@ from tests.command import rewrite
 from tests.tflite import litert, models
 from tests.tflite.models import options
 
-NONE, RELU, RELU6 = 0, 1, 3
+NONE, RELU, RELU6, TANH = 0, 1, 3, 4
 VALID = 1
 
 
@@ -249,3 +249,10 @@ def test_an_op_that_relabels_codes_stays(op, moved, goes, tmp_path):
     else:
         y = builder.op(op, [builder.op("ABS", [builder.op(op, [x, swap], **moved)], **moved), swap], **moved)
     assert (op not in optimized_ops(tmp_path, builder.output(y))) == goes
+
+
+def test_an_activation_that_the_kernel_ignores_is_not_folded_in(tmp_path):
+    builder = models.Builder()
+    operands = [builder.constant([-3.0, 3.0]), builder.constant(1.0)]
+    builder.output(builder.op("ADD", operands, options("Add", fusedActivationFunction=TANH)))
+    assert optimized_ops(tmp_path, builder) == ["ADD"]

@@ -306,4 +306,15 @@ def composite(g, x):
 
 
 STEPS = [layer, layer, layer, clamps, reshapes, pads, padded_convolution, dilated_convolution, sandwich, sandwich]
-STEPS += [normalized_convolution, sandwich, around_reshape, hard_swish, gelu, rectifier, constants, variable, branch, loop]
+STEPS += [
+    normalized_convolution,
+    sandwich,
+    around_reshape,
+    hard_swish,
+    gelu,
+    rectifier,
+    constants,
+    variable,
+    branch,
+    loop,
+]
