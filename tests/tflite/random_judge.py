@@ -19,6 +19,7 @@ STEPS_OFF = {
     "std/target/gpu": SUMS | {"RELU_0_TO_1": 1},
     "std/target/micro": SUMS | CLAMPS | dict.fromkeys(["GELU", "EXP", "LOG", "SQRT"], 1),
     "std/rank4": SUMS,
+    "std/nhwc_input": {"QUANTIZE": 1},
 }
 TAKE_INTEGERS = ("std/integer_io", "std/int8_io", "std/uint8_io")
 # These pass an error on as it is.
@@ -62,7 +63,7 @@ def error_bounds(pack, quantizes_once):
         if y.op == "QUANTIZE" and x.is_float:
             if pack == "std/optimize":
                 return 0
-            return 1 if given or requantizes(y) else 0
+            return 1 if given or requantizes(y) or pack == "std/nhwc_input" else 0
         if y.steps:
             return STEPS_OFF.get(pack, {}).get(y.op, 0)
         return ROUNDED if y.is_float and y.op not in JUMPS[:-1] and y.op != "DEQUANTIZE" else 0
@@ -159,8 +160,16 @@ class Judge:
         return new, self.expected if is_known else Run(self.model, kernels).results(old)
 
     def __call__(self, pack, model):
+        try:
+            self.compare(pack, model, keeps_all=False)
+        except AssertionError as failure:
+            self.compare(pack, model, keeps_all=True)
+            failure.add_note("only where LiteRT computes in place")
+            raise
+
+    def compare(self, pack, model, keeps_all):
         kernels = REFERENCE if pack in CHANGE_GROUPS else self.kernels
-        run, bound = Run(model, kernels), error_bounds(pack, self.quantizes_once)
+        run, bound = Run(model, kernels, keeps_all), error_bounds(pack, self.quantizes_once)
         assert run.model.get_signature_list() == self.original.model.get_signature_list(), "the signature differs"
         inputs, expected = self.adapted(pack, run, kernels)
         actual = run.results(inputs) if self.is_resized or kernels == XNNPACK else run.checked_results(inputs)
