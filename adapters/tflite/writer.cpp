@@ -145,7 +145,8 @@ class ModelWriter {
       if (node == NodeId::None || graph_[node].erased) continue;
       const int64_t tensor = old[i].integer(kTensorMap["tensor_index"]);
       const std::string_view old_name = old_tensors[tensor].bytes(kTensor["name"]);
-      const bool has_yielded = shared.contains(tensor) && graph_.node_name(node).starts_with(fmt::format("{}/", old_name));
+      const bool has_yielded =
+          shared.contains(tensor) && graph_.node_name(node).starts_with(fmt::format("{}/", old_name));
       const bool is_renamed = graph_.node_name(node) != old_name && !has_yielded;
       add(node, old[i], is_renamed ? "" : old[i].bytes(kTensorMap["name"]));
     }
