@@ -7,7 +7,7 @@ from tests.command import rewrite
 from tests.tflite import litert, models
 from tests.tflite.models import options
 
-NONE, RELU, RELU6 = 0, 1, 3
+NONE, RELU, RELU6, TANH = 0, 1, 3, 4
 VALID = 1
 
 
@@ -197,3 +197,62 @@ def test_folding_neither_inflates_nor_unquantizes(op, tmp_path):
     else:
         c = builder.op(op, [builder.constant(numbers(1000) * 100, **int8(0.1))], shape=[1000])
     assert optimized_ops(tmp_path, builder.output(builder.op("ADD", [builder.input([1000]), c]))) == [op, "ADD"]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32"])
+@pytest.mark.parametrize(("number", "folds"), [(100.9, True), (-0.5, True), (3e9, False), (-3e9, False)])
+def test_a_cast_that_saturates_is_left_to_the_runtime(dtype, number, folds, tmp_path):
+    builder = models.Builder()
+    builder.output(builder.op("CAST", [builder.constant([1, number])], dtype=dtype))
+    assert (optimized_ops(tmp_path, builder) == []) == folds
+
+
+@pytest.mark.parametrize(("divisor", "folds"), [(2.0, True), (0.0, False)])
+def test_a_quotient_that_is_not_finite_is_left_to_the_runtime(divisor, folds, tmp_path):
+    builder = models.Builder()
+    builder.output(builder.op("DIV", [builder.constant([1.0, -1.0]), builder.constant(divisor)], options("Div")))
+    assert (optimized_ops(tmp_path, builder) == []) == folds
+
+
+@pytest.mark.parametrize("quantizes", [None, "outside", "inside"])
+def test_what_another_subgraph_quantizes_rounds_as_it_did(quantizes, tmp_path):
+    builder = models.Builder()
+
+    def part(place, x):
+        if place == quantizes:
+            return builder.op("DEQUANTIZE", [builder.op("QUANTIZE", [x], **int8(0.01))])
+        y = builder.op("FULLY_CONNECTED", [x, builder.constant(numbers(2, 2))], options("FullyConnected"))
+        return builder.op("MUL", [y, builder.constant([0.3, 0.7])])
+
+    x = part("before", builder.input([1, 2]))
+    branches = options("If", thenSubgraphIndex=1, elseSubgraphIndex=1)
+    builder.output(part("outside", builder.op("IF", [builder.input([1], dtype="bool"), x], branches, [1, 2])))
+    builder.subgraph()
+    builder.output(part("inside", builder.input([1, 2])))
+    outer = optimized_ops(tmp_path, builder)
+    inner = models.ops(tmp_path / "model.out.tflite", 1)
+    assert (outer.count("MUL"), inner.count("MUL")) == {None: (0, 0), "outside": (1, 1), "inside": (1, 0)}[quantizes]
+
+
+@pytest.mark.parametrize("op", ["PAD", "TRANSPOSE"])
+@pytest.mark.parametrize(("moved", "goes"), [(int8(0.1), True), (int8(0.05, 9), False)])
+def test_an_op_that_relabels_codes_stays(op, moved, goes, tmp_path):
+    builder = models.Builder()
+    x, swap = builder.input([1, 4, 4, 2], **int8(0.1)), builder.constant([0, 2, 1, 3])
+    if op == "PAD":
+        t = builder.op(op, [x, builder.constant([[0, 0], [1, 1], [1, 1], [0, 0]])], shape=[1, 6, 6, 2], **moved)
+        w = builder.constant(numbers(2, 3, 3, 2) * 127, **int8(0.002))
+        operands = [t, w, builder.constant([100, -100], scale=0.002 * moved["scale"])]
+        y = builder.op(
+            "CONV_2D", operands, options("Conv2D", padding=VALID, strideH=1, strideW=1), [1, 4, 4, 2], **moved
+        )
+    else:
+        y = builder.op(op, [builder.op("ABS", [builder.op(op, [x, swap], **moved)], **moved), swap], **moved)
+    assert (op not in optimized_ops(tmp_path, builder.output(y))) == goes
+
+
+def test_an_activation_that_the_kernel_ignores_is_not_folded_in(tmp_path):
+    builder = models.Builder()
+    operands = [builder.constant([-3.0, 3.0]), builder.constant(1.0)]
+    builder.output(builder.op("ADD", operands, options("Add", fusedActivationFunction=TANH)))
+    assert optimized_ops(tmp_path, builder) == ["ADD"]
