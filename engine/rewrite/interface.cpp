@@ -98,11 +98,13 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
 // Nobody sees the names at a nested graph's boundary, so an input can be an output too.
 bool Rewriter::passes_an_input_on(const Redirect& redirect) {
   const Value& value = graph_[redirect.replacement];
-  return graph_[evaluator_.scope].kind == Scope::Kind::Nested && value.scope == evaluator_.scope &&
-         value.producer != NodeId::None && graph_[value.producer].role == Node::Role::Input &&
-         value.boundary_uses == 0 && graph_[redirect.old].boundary_uses == 1 &&
-         !evaluator_.op_of(graph_[evaluator_.scope].owner).has_tag("own_outputs") &&
-         !std::exchange(marks_of(redirect.replacement).named, true);
+  const bool passes = graph_[evaluator_.scope].kind == Scope::Kind::Nested && value.scope == evaluator_.scope &&
+                      value.producer != NodeId::None && graph_[value.producer].role == Node::Role::Input &&
+                      value.boundary_uses == 0 && graph_[redirect.old].boundary_uses == 1 &&
+                      !evaluator_.op_of(graph_[evaluator_.scope].owner).has_tag("own_outputs") &&
+                      !marks_of(redirect.replacement).named;
+  if (passes) marks_of(redirect.replacement).named = true;
+  return passes;
 }
 
 bool Rewriter::keep_interface_names() {
