@@ -11,11 +11,17 @@ def session(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.SerializeToString() if hasattr(model, "graph") else model, options)
+    options.enable_cpu_mem_arena = False
+    source = model.SerializeToString() if hasattr(model, "graph") else model
+    return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=False)
 
 
 def outputs(model, feeds):
     return session(model).run(None, feeds)
+
+
+def dtype_of(value):
+    return {"float": "float32", "double": "float64"}.get(value.type[7:-1], value.type[7:-1])
 
 
 def sample(path, size=3, **given):
@@ -23,7 +29,7 @@ def sample(path, size=3, **given):
     random = np.random.default_rng(size)
     feeds = {}
     for value in session(path).get_inputs():
-        dtype = {"float": "float32", "double": "float64"}.get(value.type[7:-1], value.type[7:-1])
+        dtype = dtype_of(value)
         shape = [extent if isinstance(extent, int) else size for extent in value.shape]
         low, high = (-2, 2) if "float" in dtype else (0, 2)
         feeds[value.name] = np.asarray(
@@ -66,8 +72,8 @@ def nodes(graph):
                 yield from nodes(attribute.g)
 
 
-def ops(path):
-    model = onnx.load(path, load_external_data=False)
+def ops(source):
+    model = source if hasattr(source, "graph") else onnx.load(source, load_external_data=False)
     return [node.op_type for body in [model.graph, *model.functions] for node in nodes(body)]
 
 

@@ -1,11 +1,20 @@
 """A quick slice of the random graphs."""
 
-import pytest
+from collections import Counter
 
-from tests.onnx.random_check import check
+from tests.onnx.random_graphs import case
+from tests.trust.random_check import check
 
 
-@pytest.mark.parametrize("first", range(0, 400, 100))
-def test_optimizing_keeps_results(tmp_path, first):
-    valid = sum(check(seed, tmp_path) for seed in range(first, first + 100))
-    assert valid > 80
+def test_the_standard_rules_keep_results():
+    fired, valid = Counter(), 0
+    for seed in range(400):
+        if made := case(seed):
+            try:
+                fired += check(made)
+            except Exception as failure:
+                failure.add_note(f"at seed {seed}")
+                raise
+            valid += 1
+    assert valid > 340
+    assert len(fired) > 70

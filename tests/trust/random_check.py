@@ -1,6 +1,6 @@
 """Checks what the standard rules make of seeded random graphs, on the real runtime.
 
-`python -m tests.trust.random_check GENERATOR FIRST LAST [FOLDER]` runs a range of seeds, and keeps the models that fail.
+`python -m tests.trust.random_check GENERATOR FIRST LAST [FOLDER]` runs these seeds, and keeps the models that fail.
 A generator, such as `tests.onnx.random_graphs`, is a module whose `case(seed)` gives a `Case`, or None for a seed whose
 graph the runtime does not take.
 """
@@ -9,6 +9,7 @@ import functools
 import importlib
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,19 +18,23 @@ from pathlib import Path
 from tests.command import BUILD
 
 sys.path.insert(0, str(BUILD / "python"))
-import nnrewrite as rw  # noqa: E402
+import nnrewrite as rw
 
 
 @dataclass
 class Case:
     model: bytes
     suffix: str
-    packs: list[str]  # each is applied to the model by itself
+    packs: list[str]  # each is applied to the model by itself; one with a space in it is the text of rules
     # Gets a pack's name and what it wrote, and raises unless the runtime gives the original's results.
     judge: Callable[[str, bytes], None]
+    # Raises unless the model itself is read rightly.
+    judge_reading: Callable[[], None] = lambda: None
 
 
-compiled = functools.cache(rw.Rules.load)
+@functools.cache
+def compiled(pack):
+    return rw.Rules(pack) if " " in pack else rw.Rules.load(pack)
 
 
 def rewritten(pack, data):
@@ -40,6 +45,7 @@ def rewritten(pack, data):
 
 def check(case):
     """Gives how often each rule fired."""
+    case.judge_reading()
     fired = Counter()
     for pack in case.packs:
         try:
@@ -58,6 +64,7 @@ def check(case):
 def main(generator, first, last, folder=None):
     kept, make = Path(folder or tempfile.mkdtemp()), importlib.import_module(generator).case
     fired, passed, failed = Counter(), 0, 0
+    examples, started = {}, time.process_time()  # a model for each pack
     for seed in range(int(first), int(last)):
         (kept / "seed").write_text(str(seed))  # for when a runtime crashes
         if (case := make(seed)) is None:
@@ -65,12 +72,16 @@ def main(generator, first, last, folder=None):
         try:
             fired += check(case)
             passed += 1
+            examples |= dict.fromkeys(case.packs, case.model)
         except Exception as failure:
             failed += 1
             (kept / f"{seed}{case.suffix}").write_bytes(case.model)
-            print(seed, *failure.__notes__, " ".join(str(failure).split())[:240], flush=True)
+            print(seed, *getattr(failure, "__notes__", []), " ".join(str(failure).split())[:240], flush=True)
     print(f"{passed} graphs passed and {failed} failed, which are in {kept}")
+    print(f"{(passed + failed) / (time.process_time() - started):.0f} graphs a second")
     print(f"{len(fired)} rules fired, {fired.total()} times in all")
+    known = {name for pack, data in examples.items() for name in compiled(pack).apply(rw.load(data)).counts}
+    print("never:", *sorted(known - fired.keys()))
     return int(failed > 0)
 
 
