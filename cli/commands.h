@@ -53,6 +53,8 @@ ExitStatus info(const InfoOptions& options);
 struct TestOptions {
   std::vector<std::string> files;
   std::vector<std::string> settings;
+  bool searches = false;
+  size_t effort = 200;
   bool verifies = false;
   VerifyOptions verifying;
 };

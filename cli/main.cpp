@@ -2,10 +2,11 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <csignal>
 
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/process.h"
+#include "cli/search.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
@@ -118,7 +119,7 @@ ExitStatus run(int argc, char** argv) {
   add_verify_arguments(*verify_command, compared, verifying);
 
   TestOptions testing;
-  CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test opt.rw");
+  CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test --search opt.rw");
   CLI::App* check_command =
       add_command("check", "Finds mistakes in rule files, without a model", "rewrite check opt.rw");
   for (CLI::App* command : {test_command, check_command}) {
@@ -130,6 +131,7 @@ ExitStatus run(int argc, char** argv) {
 
   add_verify_flag(*test_command, testing.verifies, testing.verifying,
                   "Also runs each graph before and after on the real runtime");
+  add_search_flag(*test_command, testing);
 
   FormatOptions formatting;
   CLI::App* fmt_command = add_command("fmt", "Formats rule files in place", "rewrite fmt --check rules/");
@@ -190,7 +192,7 @@ ExitStatus run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   using namespace rw::cli;
-  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file size is an error like a full disk
+  prepare_process();
   try {
     const ExitStatus status = run(argc, argv);
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throw rw::Error("cannot write to standard output");

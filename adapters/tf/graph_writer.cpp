@@ -4,6 +4,7 @@
 
 #include "adapters/formats.h"
 #include "adapters/tf/node_writer.h"
+#include "dsl/text.h"
 
 namespace rw::tf {
 namespace {
@@ -20,6 +21,7 @@ class GraphWriter {
       if (!graph[value].erased && graph[value].is_constant() && is_written(value)) {
         constants_[graph[value].scope].push_back(value);
       }
+      if (graph.scope_ids().size() > 1) add_captures(value);
     }
     std::set<std::string, std::less<>> taken;
     for (const ScopeId scope : graph.scope_ids()) {
@@ -33,10 +35,17 @@ class GraphWriter {
   Message write(bool keeps_all_functions) {
     Message message;
     main_->write(message, GraphFields::kNode);
-    if (const Message functions = library(keeps_all_functions); functions.size() > 0) {
+    std::vector<std::string_view> libraries;
+    Message others;
+    for (const Field& field : Fields(source_.graph)) {
+      if (field.number == GraphFields::kLibrary) libraries.push_back(field.bytes());
+      if (field.number != GraphFields::kLibrary && field.number != GraphFields::kNode) others.raw(field.whole);
+    }
+    if (const Message functions = library(libraries, keeps_all_functions); functions.size() > 0) {
       message.message(GraphFields::kLibrary, functions);
     }
-    return message.copy(source_.graph, {GraphFields::kNode, GraphFields::kLibrary});
+    message.append(others);
+    return message;
   }
 
   // A name in the interface is what the value is called, whichever node now has it.
@@ -65,6 +74,20 @@ class GraphWriter {
 
  private:
   bool is_joined(Origin boundary) const { return boundary >= source_.boundary_count; }
+
+  // A function that a rule made may read a value from around it, which no function can. A constant is written again.
+  void add_captures(ValueId value) {
+    std::set<ScopeId> readers;
+    for (const UseId use : graph_.uses(value)) {
+      const ScopeId reader = graph_[graph_[use].user].scope;
+      if (reader == graph_[value].scope || !readers.insert(reader).second) continue;
+      if (!graph_[value].is_constant()) {
+        throw FormatError(
+            fmt::format("a function reads {}, which is not one of its inputs", quote(graph_[value].name)));
+      }
+      constants_[reader].push_back(value);
+    }
+  }
 
   // One that only Const ops read is written with each of them.
   bool is_written(ValueId constant) const {
@@ -136,7 +159,7 @@ class GraphWriter {
   }
 
   // A function without a scope is copied if anything may name it.
-  Message library(bool keeps_all) {
+  Message library(std::span<const std::string_view> libraries, bool keeps_all) {
     using F = LibraryFields;
     Message message;
     std::set<std::string_view> written;
@@ -163,7 +186,7 @@ class GraphWriter {
         grew = true;
       }
     }
-    for (const std::string_view old : all_of(source_.graph, GraphFields::kLibrary)) {
+    for (const std::string_view old : libraries) {
       for (const Field& field : Fields(old)) {
         const auto is_there = [&](uint32_t number) { return written.contains(bytes_of(field.bytes(), number)); };
         if (field.number == F::kGradient ? is_there(1) && is_there(2) : field.number != F::kFunction) {
