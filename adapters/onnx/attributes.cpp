@@ -67,6 +67,35 @@ Datum AttributeReader::tensor(std::string_view proto) {
   return encoded(Datum::of(&tensors_.emplace_back(read.tensor)), AttributeKind::Tensor);
 }
 
+void AttributeReader::note_copied(std::vector<std::string_view> attributes, std::vector<std::string_view> graphs) {
+  const auto note = [&](const ReadTensor& read) { copies_external_data = copies_external_data || read.is_external; };
+  while (!attributes.empty() || !graphs.empty()) {
+    for (const std::string_view graph : std::exchange(graphs, {})) {
+      for (const Field& field : Fields(graph)) {
+        switch (field.number) {
+          case GraphFields::kInitializer: note(read_tensor(field.bytes(), side_files_)); break;
+          case GraphFields::kSparseInitializer: note(read_sparse_tensor(field.bytes(), side_files_)); break;
+          case GraphFields::kNode: append(attributes, all_of(field.bytes(), NodeFields::kAttribute)); break;
+          default: break;
+        }
+      }
+    }
+    for (const std::string_view attribute : std::exchange(attributes, {})) {
+      for (const Field& field : Fields(attribute)) {
+        switch (field.number) {
+          case F::kT:
+          case F::kTensors: note(read_tensor(field.bytes(), side_files_)); break;
+          case F::kSparseTensor:
+          case F::kSparseTensors: note(read_sparse_tensor(field.bytes(), side_files_)); break;
+          case F::kG:
+          case F::kGraphs: graphs.push_back(field.bytes()); break;
+          default: break;
+        }
+      }
+    }
+  }
+}
+
 Attribute AttributeReader::read(std::string_view proto, bool of_standard_op) {
   std::string_view name;
   std::string_view reference;
@@ -85,7 +114,10 @@ Attribute AttributeReader::read(std::string_view proto, bool of_standard_op) {
   if (kind == AttributeKind::Undefined) kind = implied;
   if (!reference.empty()) return {name, encoded(Datum::unknown(reference).flagged(Datum::kReference), kind)};
   const Layout* layout = layout_of(kind);
-  if (layout == nullptr) return {name, encoded(Datum::of(proto), TypeProto)};
+  if (layout == nullptr) {
+    note_copied({proto});
+    return {name, encoded(Datum::of(proto), TypeProto)};
+  }
 
   std::vector<Datum> items;
   std::vector<int64_t> integers;

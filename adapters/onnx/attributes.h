@@ -16,7 +16,11 @@ class AttributeReader {
   // It lives as long as the reader. None for an element type that is left open.
   Attribute read(std::string_view proto, bool of_standard_op);
 
+  // For an attribute or a graph that is copied whole, and so goes on naming the input's side files.
+  void note_copied(std::vector<std::string_view> attributes, std::vector<std::string_view> graphs = {});
+
   bool saw_external_data = false;
+  bool copies_external_data = false;
 
  private:
   Datum tensor(std::string_view proto);

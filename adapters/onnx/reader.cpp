@@ -101,6 +101,7 @@ class Reader {
       read_body(ScopeId{i + 1}, {proto, F::kNode, all_of(proto, F::kNode).size(), all_of(proto, F::kInput),
                                  all_of(proto, F::kOutput), all_of(proto, F::kValueInfo)});
     }
+    source_.needs_side_files = attributes_.copies_external_data;
     if (const NodeId node = sort_nodes(graph_); node != NodeId::None) {
       throw FormatError(describe(graph_, node) + " depends on its own result");
     }
@@ -158,16 +159,7 @@ class Reader {
         add_scope(Scope::Kind::Function, proto, F::kName, opset_of(proto, F::kOpsetImport, source_.opset));
     graph_.define_function(op_id(bytes_of(proto, F::kDomain), graph_[scope].name, bytes_of(proto, F::kOverload)),
                            scope);
-    for (const std::string_view attribute : all_of(proto, F::kAttributeProto)) {
-      note_copied_tensors(all_of(attribute, AttributeFields::kT));
-    }
-  }
-
-  // Tensors in messages that are copied whole, and so go on naming the input's side files.
-  void note_copied_tensors(const Parts& tensors) {
-    for (const std::string_view tensor : tensors) {
-      source_.needs_side_files = read_tensor(tensor, source_.side_files).is_external || source_.needs_side_files;
-    }
+    attributes_.note_copied(all_of(proto, F::kAttributeProto));
   }
 
   // Training reads the model's values by name, and writes to some initializers.
@@ -178,9 +170,7 @@ class Reader {
         trained_[bytes_of(binding, EntryFields::kKey)] = true;
       }
     }
-    for (const uint32_t number : {F::kInitialization, F::kAlgorithm}) {
-      note_copied_tensors(graph_body(bytes_of(proto, number)).initializers);
-    }
+    attributes_.note_copied({}, {bytes_of(proto, F::kInitialization), bytes_of(proto, F::kAlgorithm)});
     for (Parts graphs = {bytes_of(proto, F::kAlgorithm)}; !graphs.empty();) {
       const Parts nodes = all_of(graphs.back(), GraphFields::kNode);
       graphs.pop_back();

@@ -38,7 +38,8 @@ const InputFile* SideFiles::open(std::string_view location) {
 Tensor SideFiles::tensor(DType dtype, const Shape& shape, std::string_view location, uint64_t offset,
                          std::optional<uint64_t> length) {
   const InputFile* file = open(location);
-  const uint64_t size = bits(dtype) == 0 ? length.value_or(0) : byte_count(dtype, element_count(shape));
+  const uint64_t rest = file == nullptr ? 0 : file->bytes().size() - std::min<uint64_t>(offset, file->bytes().size());
+  const uint64_t size = bits(dtype) == 0 ? length.value_or(rest) : byte_count(dtype, element_count(shape));
   // Some writers state a length of 0 for "as much as it needs".
   if (length.value_or(0) != 0 && *length != size) {
     throw Undefined(fmt::format("it needs {} bytes, but its external data has {}", size, *length));
@@ -48,7 +49,7 @@ Tensor SideFiles::tensor(DType dtype, const Shape& shape, std::string_view locat
       throw Error(fmt::format("the model's weights are in {}, which is missing", printable(path.string())));
     });
   }
-  if (offset > file->bytes().size() || size > file->bytes().size() - offset) {
+  if (offset > file->bytes().size() || size > rest) {
     throw Undefined(fmt::format("its data lies past the end of {}", quote(location)));
   }
   return Tensor::viewing(dtype, shape, file->bytes().substr(offset, size));

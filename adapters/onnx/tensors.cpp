@@ -185,16 +185,20 @@ ReadTensor read_sparse_tensor(std::string_view proto, SideFiles& side_files) {
   read.tensor = Tensor::deferred(read.tensor.dtype, shape, [=, values = read.tensor, places = indices.tensor] {
     const size_t width = bits(values.dtype) / 8;
     const std::vector<int64_t> coordinates = elements<int64_t>(places);
-    const size_t rank = places.rank() == 2 ? shape.size() : 1;
+    const Shape extents = places.rank() == 2 ? shape : Shape{count};
+    const size_t rank = extents.size();
     if (width == 0 || count > limits::kConstantElements || coordinates.size() != rank * values.size()) {
       throw Undefined("a sparse tensor cannot be made dense");
     }
     std::string dense(count * width, '\0');
     const Bytes stored = values.bytes();
     for (int64_t i = 0; i < values.size(); ++i) {
-      uint64_t place = 0;
-      for (size_t axis = 0; axis < rank; ++axis) place = place * shape[axis] + coordinates[i * rank + axis];
-      if (place >= static_cast<uint64_t>(count)) throw Undefined("a sparse tensor has an index out of range");
+      int64_t place = 0;
+      for (size_t axis = 0; axis < rank; ++axis) {
+        const int64_t index = coordinates[i * rank + axis];
+        if (index < 0 || index >= extents[axis]) throw Undefined("a sparse tensor has an index out of range");
+        place = place * extents[axis] + index;
+      }
       stored.view.copy(&dense[place * width], width, i * width);
     }
     return dense;

@@ -347,7 +347,7 @@ void write_model(const Source& source, const Graph& graph, OutputFiles& out, std
     return !source.imports.contains(domain) && names_a_format(domain);
   });
   if (source.needs_side_files && !source.side_files.copy_beside(out)) {
-    throw FormatError("its training steps or function defaults need its side files, whose names are taken there");
+    throw FormatError("parts of it that are copied whole need its side files, whose names are taken there");
   }
   const Naming names(graph);
   using enum TensorWriter::Outside;

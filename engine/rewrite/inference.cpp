@@ -40,6 +40,11 @@ class Reconciler {
     }
   }
 
+  // The tools that write hints give a choice between graphs the rank of one of them, if they know no other.
+  void note_choice(ValueId result, const Type& given) {
+    doubts_ranks_ = doubts_ranks_ || (!given.ranked && graph_[result].type->ranked);
+  }
+
   // `given` is interned.
   void settle(ValueId value, const Type& given, bool is_declared) {
     const Type& stated = *graph_[value].type;
@@ -48,7 +53,8 @@ class Reconciler {
     Type inferred = given;
     inferred.scaling = Type::Scaling::Settled;
     if (inferred.dtype == DType::Unknown) inferred.dtype = stated.dtype;
-    if (!inferred.ranked && !stated.shape.empty() && inferred.dtype != DType::Variant) {
+    if (!inferred.ranked && !stated.shape.empty() && inferred.dtype != DType::Variant &&
+        !(is_declared && doubts_ranks_)) {
       const bool trusted = !is_declared && !is_stale_ && (!is_dynamic_ || !stated.is_static());
       inferred.ranked = true;
       inferred.shape = trusted ? stated.shape : Shape(stated.shape.size(), kAnyExtent);
@@ -60,6 +66,7 @@ class Reconciler {
   Graph& graph_;
   bool is_dynamic_ = false;
   bool is_stale_ = false;
+  bool doubts_ranks_ = false;
 };
 
 void complete_stated_types(Evaluator& evaluator, NodeId node) {
@@ -183,6 +190,7 @@ void prepare(Evaluator& evaluator, Forms& forms) {
     }
     const std::span<const Datum> types = inferred_types(evaluator, node);
     for (size_t i = 0; i < results.size(); ++i) {
+      if (!types.empty() && graph.scopes_of(node).size() > 1) reconciler.note_choice(results[i], *types[i].type);
       reconciler.settle(results[i], types.empty() ? open : *types[i].type, evaluator.op_of(node).is_declared());
     }
   });

@@ -119,6 +119,7 @@ def test_a_linked_folder_at_the_target_is_not_entered(tmp_path):
     [
         ({"place": "../outside.bin"}, "outside"),
         ({"place": "sub/../../outside.bin"}, "outside"),
+        ({"place": "/outside.bin"}, "outside"),
         ({"place": "link.bin"}, "outside"),
         ({"place": "up/outside.bin"}, "outside"),
         ({"place": ""}, "outside"),
@@ -136,6 +137,53 @@ def test_a_place_that_lies(tmp_path, lie, message):
     model.with_name("up").symlink_to(tmp_path)
     os.mkfifo(model.with_name("pipe"))
     assert message in run("info", model, status=2).stderr
+
+
+@pytest.mark.parametrize(("store", "status"), [("blobs", 0), ("documents", 2)])
+def test_links_into_one_store_must_be_a_download_cache(tmp_path, store, status):
+    model = external(tmp_path)
+    (tmp_path / store).mkdir()
+    for path in [model, model.with_name("weights.bin")]:
+        path.symlink_to(path.rename(tmp_path / store / path.stem))
+    result = run("-e", RULES["weights"], model, "-o", tmp_path / "out.onnx", status=status)
+    assert ("outside the model's folder" in result.stderr) == (status == 2)
+
+
+def in_training_node(model, tensor):
+    model.training_info.add().algorithm.node.append(onnx.helper.make_node("Constant", [], ["k"], value=tensor))
+
+
+def in_function_default(model, tensor):
+    default = onnx.helper.make_attribute("tables", [tensor])
+    model.functions.append(onnx.helper.make_function("local", "F", [], [], [], [], attribute_protos=[default]))
+
+
+def in_sparse_attribute(model, tensor):
+    table = onnx.helper.make_sparse_tensor(tensor, onnx.numpy_helper.from_array(np.arange(512)), [512])
+    model.graph.node.append(onnx.helper.make_node("Note", [], ["k"], domain="custom", table=table))
+
+
+@pytest.mark.parametrize("put", [in_training_node, in_function_default, in_sparse_attribute])
+def test_a_tensor_that_is_copied_whole_keeps_its_side_file_and_is_checked(tmp_path, put):
+    path = external(tmp_path)
+    original = path.read_bytes()
+    for location, status in [("../weights.bin", 2), ("weights.bin", 0)]:
+        model = onnx.load_from_string(original)
+        tensor = onnx.TensorProto.FromString(model.graph.initializer[0].SerializeToString())
+        tensor.external_data[0].value = location
+        put(model, tensor)
+        path.write_bytes(model.SerializeToString())
+        run("-e", RULES["structure"], path, "-o", tmp_path / "out.onnx", status=status)
+    assert (tmp_path / "weights.bin").read_bytes() == path.with_name("weights.bin").read_bytes()
+
+
+def test_a_tensor_of_a_future_type_without_a_length_reaches_to_the_end(tmp_path):
+    model = onnx.load(path := external(tmp_path), load_external_data=False)
+    model.graph.initializer[0].data_type = 99
+    del model.graph.initializer[0].external_data[1:]
+    path.write_bytes(model.SerializeToString())
+    run("-e", RULES["structure"], path, "-o", tmp_path / "out.onnx")
+    assert onnx.load(tmp_path / "out.onnx").graph.initializer[0].raw_data == path.with_name("weights.bin").read_bytes()
 
 
 def test_a_missing_file_matters_only_for_its_bytes(tmp_path):

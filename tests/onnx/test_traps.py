@@ -133,6 +133,78 @@ def test_a_zero_in_a_shape_may_be_meant(optimized):
     assert optimized(text, axes=[0], shape=[0, 5]) == ["Reshape"]
 
 
+@pytest.mark.parametrize(
+    ("nodes", "shape", "result"),
+    [
+        ("p = Mul(n, m) t = Concat<axis=0>(p, rest) y = Reshape(x, t)", (2, 0, 6), (2, 0)),
+        ("p = Mul(n, m) t = Concat<axis=0>(p, six) y = Reshape(x, t)", (0, 2, 6), (0, 6)),
+        ("p = Mul(m, six) t = Concat<axis=0>(rest, p) y = Reshape(x, t)", (0, 2, 6), (0, 12)),
+        ("f = Transpose(x) u = Flatten(f) t = Concat<axis=0>(n, rest) y = Reshape(u, t)", (0, 2, 6), (6, 0)),
+        ("u = Unsqueeze(x, one) t = Concat<axis=0>(n, m, six) y = Reshape(u, t)", (0, 0, 6), (0, 1, 6)),
+        ("t = Concat<axis=0>(n, six, m) r = Reshape(x, t) y = Shape(r)", (0, 0, 6), (3,)),
+        ("p = Sub(m, six) t = Concat<axis=0>(n, six, one, p) r = Reshape(x, t) y = Shape(r)", (2, 5, 6), (4,)),
+    ],
+)
+def test_a_computed_shape_may_hold_a_zero_or_a_minus_one(tmp_path, nodes, shape, result):
+    kind = "int64" if "Shape" in nodes else "float"
+    text = f"""(float[N,M,6] x) => ({kind}[{",".join("?" * len(result))}] y) {{
+        s = Shape(x) n = Gather(s, zero) m = Gather(s, one) {nodes} }}"""
+    model = build(tmp_path, text, zero=[0], one=[1], six=[6], rest=[-1])
+    [before], [after] = (outputs(path, {"x": np.zeros(shape, "float32")}) for path in (model, rewritten(model)))
+    assert before.shape == result
+    np.testing.assert_array_equal(after, before, strict=True)
+
+
+@pytest.mark.parametrize("opset", [13, 14])
+@pytest.mark.parametrize("shape", [(2, 3, 4), (0, 3, 4), (2, 0, 4), (2, 3, 0)])
+def test_an_old_softmax_of_nothing_in_a_new_opset(tmp_path, opset, shape):
+    model = build(tmp_path, "(float[a,b,c] x) => (float[a,b,c] y) { y = Softmax(x) }", opset=11)
+    run(model, "-e", f"run opset({opset})", "-o", tmp_path / "out.onnx")
+    feeds = {"x": np.random.default_rng(0).random(shape, "float32")}
+    np.testing.assert_allclose(outputs(tmp_path / "out.onnx", feeds)[0], outputs(model, feeds)[0], 1e-6, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("nodes", ["y = Clip(x)", "t = Clip(x, zero) y = Max(t, zero)", "y = Clip(infinite, zero)"])
+def test_an_absent_bound_is_the_largest_number(tmp_path, dtype, nodes):
+    kind, x = {"float32": "float", "float64": "double"}.get(dtype, dtype), np.array([np.inf, -np.inf], dtype)
+    model = build(tmp_path, f"({kind}[2] x) => ({kind}[2] y) {{ {nodes} }}", zero=np.zeros([], dtype), infinite=x)
+    [before], [after] = (outputs(path, {"x": x}) for path in (model, rewritten(model)))
+    assert after[0] == np.finfo(dtype).max
+    np.testing.assert_array_equal(after, before)
+
+
+def test_a_rank_that_was_inferred_from_one_branch(tmp_path):
+    text = """(float[2,3] x, bool c) => (int64[1] y) {
+        v = If<then_branch=a () => (float[2,3] p) { p = Neg(x) },
+               else_branch=b () => (float[] q) { t = Concat<axis=0>(rest) q = Reshape(x, t) }>(c)
+        n = Neg(v) s = Shape(n) y = Shape(s) }"""
+    model = build(tmp_path, text, rest=[-1])
+    proto = onnx.load(model)
+    proto.graph.value_info.extend(onnx.helper.make_tensor_value_info(name, 1, [2, 3]) for name in "vn")
+    onnx.save(proto, model)
+    run(model, "-o", tmp_path / "out.onnx")
+    for c, rank in [(True, 2), (False, 1)]:
+        assert outputs(tmp_path / "out.onnx", sample(model, c=c))[0] == [rank]
+
+
+def test_a_declared_rank_counts_in_the_first_run(tmp_path):
+    text = "(float[n] x, int64[rank] s) => (float[?] y) { t = Reshape(x, s) y = Concat<axis=0>(t) }"
+    output = rewritten(build(tmp_path, text))
+    assert rewritten(output).read_bytes() == output.read_bytes()
+
+
+def test_a_decided_squeeze_decides_the_next(tmp_path):
+    squeeze = """s{0} = Shape<start=-1>({0}) c{0} = Equal(s{0}, one) {1} = If<
+        then_branch=a () => (float[] p) {{ p = Squeeze({0}, last) }},
+        else_branch=b () => (float[] q) {{ q = Identity({0}) }}>(c{0})""".format
+    text = f"(float[2,4,1] x) => (float[2,4] y) {{ {squeeze('x', 't')} {squeeze('t', 'y')} }}"
+    model = build(tmp_path, text, one=[1], last=[-1])
+    output = rewritten(model, "--rules", "std/squeeze_if")
+    assert "If" not in ops(output)
+    np.testing.assert_array_equal(outputs(output, sample(model))[0], sample(model)["x"][..., 0])
+
+
 def test_each_squeeze_counts_its_own_axes(optimized):
     text = "(float[1,50,1,1] x) => (float[1,50] y) { t = Squeeze(x, last) y = Squeeze(t, last) }"
     assert optimized(text, last=[-1]) == ["Squeeze"]

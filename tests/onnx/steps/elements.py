@@ -20,6 +20,16 @@ def arithmetic(g, x):
     kind, other = g.pick("Add", "Add", "Sub", "Mul", "Mul", "Div", "Max", "Min", "Sum", "PRelu"), g.partner(x)
     if kind == "Div":
         return g.op(kind, x, g.const(np.full(other.shape, g.pick(1, 2, 4)), x.dtype))
+    if kind == "PRelu":  # ONNX Runtime would let the slope enlarge the result, which the specification does not
+        fits = g.value(lambda size: (x.runs[size].shape, other.runs[size].shape))
+        g.require(
+            fits,
+            lambda pair: (
+                len(pair[1]) <= len(pair[0])
+                and all(s in (1, d) for d, s in zip(pair[0][::-1], pair[1][::-1], strict=False))
+            ),
+        )
+        return g.op(kind, x, other)
     return g.op(kind, *([other, x] if g.chance(0.3) else [x, other]))
 
 

@@ -199,7 +199,8 @@ def resize(g, x):
         kind, mode = "Upsample" if g.opset < 10 else "Resize", g.pick("nearest", "linear")
         if g.opset < 9:
             return g.op(kind, x, scales=[float(k) for k in scales], mode=mode)
-        return g.op(kind, x, g.const(scales, "float32"), mode=mode)
+        given = g.const(scales, "float32")
+        return g.op(kind, x, g.feed(given.runs.get, [x.rank]) if g.chance(0.3) else given, mode=mode)
     empty = g.const([], "float32") if g.opset < 13 else None
     sizes = [max(1, int(d * k)) for d, k in zip(x.shape, scales, strict=True)]
     operands = [g.const(scales, "float32")] if g.chance(0.6) else [empty, g.const(sizes)]

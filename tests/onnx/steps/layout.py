@@ -59,6 +59,13 @@ def unsqueeze(g, x):
     )
 
 
+@step
+def there_and_back(g, x):
+    need(g.opset >= 13)
+    axes = g.feed(lambda size: np.array([size % 2 - 1]), [1])
+    return g.op("Squeeze", g.op("Unsqueeze", x, axes), axes)
+
+
 def dimension(g, x, axis):
     if g.opset >= 15 and g.chance(0.3):
         return g.op("Shape", x, start=axis, end=axis + 1)

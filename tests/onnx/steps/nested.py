@@ -63,10 +63,10 @@ def branch(g, x):
         condition = g.op("Greater", dimension(g, x, g.randrange(x.rank)), g.const([g.pick(0, 1)]))
     condition = g.op("Not", condition) if g.chance(0.3) else condition
     steps, results = g.pick([unary, clamp, transpose, cut], g.sample(STEPS, 2)), g.pick(1, 1, 2)
+    if g.opset < 11:  # both branches must give one shape
+        steps = [unary, clamp]
     yes, no = (body(g, [], lambda: [grown(g, x, steps) for _ in range(results)]) for _ in range(2))
-    y = g.choice(nest(g, "If", [condition], results, then_branch=yes, else_branch=no))
-    need(g.opset >= 11 or all(a.shape == b.shape for a, b in zip(g.arrays(x), g.arrays(y), strict=True)))
-    return y
+    return g.choice(nest(g, "If", [condition], results, then_branch=yes, else_branch=no))
 
 
 @step
