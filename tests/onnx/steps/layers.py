@@ -104,12 +104,26 @@ def pool(g, x):
 
 
 @step
+def between_scales(g, x):
+    """A product of matrices, with a constant for each column on either side."""
+
+    def scaled(v):
+        return g.op(g.pick("Mul", "Add", "Sub"), v, g.weights(v.shape[-1:], v.dtype)) if g.chance(0.6) else v
+
+    return scaled(multiply(g, scaled(g.op("Flatten", x, axis=g.axis(x.rank)))))
+
+
+@step
 def padded_pool(g, x):
     need(x.rank > 2)
     g.filled(x)
     pads = [g.pick(0, 1) if i % x.rank > 1 else 0 for i in range(2 * x.rank)]
     y = g.op("Relu", x) if g.chance(0.6) else x
-    return g.pick(pool, pool, convolve, pad)(g, g.listed("Pad", y, 11, lists={"pads": pads}))
+    y = g.listed("Pad", y, 11, lists={"pads": pads})
+    if g.chance(0.5):
+        return g.pick(pool, convolve, pad)(g, y)
+    kind, counts = g.pick(("MaxPool", None), ("AveragePool", 0), ("AveragePool", 1))
+    return g.op(kind, y, kernel_shape=[3] * (x.rank - 2), pads=[1] * (2 * x.rank - 4), count_include_pad=counts)
 
 
 @step
