@@ -5,6 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/completion.h"
+#include "cli/diff.h"
 #include "cli/process.h"
 #include "cli/search.h"
 #include "cli/surgery.h"
@@ -118,6 +119,14 @@ ExitStatus run(int argc, char** argv) {
       add_command("verify", "Compares two models on the real runtime", "rewrite verify model.onnx smaller.onnx");
   add_verify_arguments(*verify_command, compared, verifying);
 
+  PairOptions pairing;
+  CLI::App* diff_command = add_command("diff", "Shows what has changed between two models, by structure",
+                                       "rewrite diff model.onnx smaller.onnx --html change.html");
+  add_diff_arguments(*diff_command, pairing);
+  CLI::App* learn_command = add_command("learn", "Prints the rules that turn one model into another",
+                                        "rewrite learn model.onnx edited.onnx -o edit.rw");
+  add_learn_arguments(*learn_command, pairing);
+
   TestOptions testing;
   CLI::App* test_command = add_command("test", "Runs the tests in rule files", "rewrite test --search opt.rw");
   CLI::App* check_command =
@@ -176,6 +185,8 @@ ExitStatus run(int argc, char** argv) {
   if (fmt_command->parsed()) return format_files(formatting);
   if (lsp_command->parsed()) return serve_editor();
   if (verify_command->parsed()) return verify_pair(compared, verifying);
+  if (diff_command->parsed()) return show_difference(pairing);
+  if (learn_command->parsed()) return learn_rules(pairing);
   if (test_command->parsed()) return test(testing);
   if (check_command->parsed()) return check(testing);
   if (rules_command->parsed()) return list_rules(listing);

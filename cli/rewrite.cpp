@@ -5,9 +5,12 @@
 #include <chrono>
 #include <utility>
 
+#include "author/diff/diff.h"
 #include "cli/commands.h"
+#include "cli/diff.h"
 #include "cli/json.h"
 #include "cli/progress.h"
+#include "cli/side_outputs.h"
 #include "cli/surgery.h"
 #include "cli/terminal.h"
 #include "cli/verify.h"
@@ -35,14 +38,21 @@ class Stopwatch {
 };
 
 void refuse_to_overwrite(const RewriteOptions& options, const fs::path& output, const Model& model) {
-  const auto is_report = [&](const fs::path& file) {
-    return !options.report.empty() && is_same_file(file, options.report);
+  std::vector<fs::path> written = {output};
+  const auto is_written = [&](const fs::path& file) {
+    return std::ranges::any_of(written, [&](const fs::path& other) { return is_same_file(file, other); });
   };
-  if (is_report(output) || std::ranges::any_of(model.files(), is_report)) {
-    throw Error(fmt::format("--report {} would overwrite the model", printable(options.report)));
+  for (const auto& [option, file] : std::initializer_list<std::pair<std::string_view, fs::path>>{
+           {"--report", options.report}, {"--html", options.page}, {"--save", options.verifying.save}}) {
+    if (file.empty()) continue;
+    refuse_to_overwrite_model(option, file, model.files());
+    if (is_written(file)) {
+      throw Error(fmt::format("{} {} would overwrite another output", option, printable(file.string())));
+    }
+    written.push_back(file);
   }
   for (const RuleSource& source : options.sources) {
-    if (source.kind == RuleSource::Kind::File && (is_same_file(source.value, output) || is_report(source.value))) {
+    if (source.kind == RuleSource::Kind::File && is_written(source.value)) {
       throw Error(fmt::format("the rule file {} would be overwritten", printable(source.value)));
     }
   }
@@ -135,7 +145,7 @@ ExitStatus apply_rules(const RewriteOptions& options) {
                                       .on_progress = progress.callback(),
                                       .explained = options.explained,
                                       .explains = !options.quiet,
-                                      .names_authors = options.verifies,
+                                      .names_authors = options.verifies || !options.page.empty(),
                                       .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
   refuse_to_overwrite(options, output, model);
@@ -147,11 +157,22 @@ ExitStatus apply_rules(const RewriteOptions& options) {
 
   std::optional<OutputFile> report_file;
   if (!options.report.empty()) report_file.emplace(options.report);
+  std::optional<OutputFile> page_file;
+  if (!options.page.empty()) page_file.emplace(options.page);
   const rewrite::Saved saved = model.save(output, {.dry_run = options.dry_run, .on_progress = progress.callback()});
   seconds.save = stopwatch.lap();
+  if (!options.dry_run && !saved.companions.empty()) {
+    // Only now is it known which files the weights went to.
+    refuse_to_overwrite_model("--report", options.report, saved.companions);
+    refuse_to_overwrite_model("--html", options.page, saved.companions);
+  }
   if (report_file) {
     report_file->write(report_json(report, seconds));
     report_file->commit();
+  }
+  if (page_file) {
+    page_file->write(diff::page_of_rules(model, {options.model, options.dry_run ? "(dry run)" : output.string()}));
+    page_file->commit();
   }
 
   if (!options.quiet) {

@@ -16,8 +16,8 @@
 namespace rw::cli {
 namespace {
 
-using author::Counterexample;
-using author::Coverage;
+using search::Counterexample;
+using search::Coverage;
 
 struct Totals {
   size_t rules = 0;
@@ -34,7 +34,7 @@ std::string coverage_text(const Coverage& coverage) {
   return coverage.is_tested ? text : text + "; no test reaches it";
 }
 
-void print_findings(const author::Findings& findings, std::string_view title) {
+void print_findings(const search::Findings& findings, std::string_view title) {
   if (findings.rules.empty()) return;
   size_t width = 0;
   for (const Coverage& coverage : findings.rules) width = std::max(width, coverage.rule.size());
@@ -49,7 +49,7 @@ void print_findings(const author::Findings& findings, std::string_view title) {
   std::fflush(stdout);
 }
 
-void add_up(const author::Findings& findings, Totals& totals) {
+void add_up(const search::Findings& findings, Totals& totals) {
   for (const Coverage& coverage : findings.rules) {
     const bool is_blamed = std::ranges::count(findings.counterexamples, coverage.rule, &Counterexample::rule) > 0;
     if (!coverage.is_tested) totals.untested.push_back(coverage.rule);
@@ -90,7 +90,7 @@ void add_search_flag(CLI::App& command, TestOptions& options) {
 
 ExitStatus search(const TestOptions& options) {
   const VerifyOptions& given = options.verifying;
-  const author::SearchOptions searching{parse_settings(options.settings),
+  const search::SearchOptions searching{parse_settings(options.settings),
                                         options.effort,
                                         {.tolerance = given.tolerance, .timeout = given.timeout, .seed = given.seed}};
   const std::vector<std::string> files = author::rule_files(options.files);
@@ -98,7 +98,7 @@ ExitStatus search(const TestOptions& options) {
   Totals totals;
   for (const std::string& file : files) {
     for (const std::string& dialect : dialects_of({RuleSource::Kind::File, file}, standard_library())) {
-      const author::Findings findings = author::search(file, dialect, searching, script);
+      const search::Findings findings = search::search(file, dialect, searching, script);
       print_findings(findings, fmt::format("{} for {}", printable(file), dialect));
       add_up(findings, totals);
     }

@@ -1,7 +1,7 @@
 // Changes of which ops there are, and of what each reads.
 #include "author/search/changes.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 using Role = Term::Role;
@@ -181,4 +181,4 @@ bool drop_output(Sketch& sketch, Chance& chance) {
   return true;
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

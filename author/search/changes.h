@@ -4,7 +4,7 @@
 #include "author/search/dice.h"
 #include "author/search/vocabulary.h"
 
-namespace rw::author {
+namespace rw::search {
 
 struct Chance {
   Dice dice;
@@ -69,4 +69,4 @@ bool add_twin(Sketch& sketch, Chance& chance);
 bool drop_call(Sketch& sketch, Chance& chance);
 bool drop_output(Sketch& sketch, Chance& chance);
 
-}  // namespace rw::author
+}  // namespace rw::search

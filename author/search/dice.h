@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rw::author {
+namespace rw::search {
 
 class Dice {
  public:
@@ -35,4 +35,4 @@ class Dice {
   std::mt19937 bits_;
 };
 
-}  // namespace rw::author
+}  // namespace rw::search

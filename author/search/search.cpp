@@ -5,7 +5,7 @@
 #include "author/search/counterexample.h"
 #include "author/search/from_pattern.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 const Syntax* statement_of(const Rule& rule, std::span<const Syntax* const> statements) {
@@ -189,4 +189,4 @@ Findings search(const std::string& file, const std::string& dialect, const Searc
   return findings;
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

@@ -2,7 +2,7 @@
 
 #include "engine/tensor/elements.h"
 
-namespace rw::author {
+namespace rw::search {
 namespace {
 
 template <typename Item>
@@ -120,4 +120,4 @@ void prune(Sketch& sketch) {
   for (Ref* place : places) *place = moved[*place];
 }
 
-}  // namespace rw::author
+}  // namespace rw::search

@@ -3,7 +3,7 @@
 
 #include "author/search/sketch.h"
 
-namespace rw::author {
+namespace rw::search {
 
 // A string literal, and the expression that it stands in.
 struct Word {
@@ -24,4 +24,4 @@ Vocabulary vocabulary_of(const Library& library, const Module& module, const Syn
 // The string literals that the op's definition, or the rule, has beside the name of this attribute.
 std::vector<std::string> words_for(const Op& op, std::string_view attribute, const Vocabulary& vocabulary);
 
-}  // namespace rw::author
+}  // namespace rw::search

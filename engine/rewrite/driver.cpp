@@ -21,9 +21,8 @@ Driver::Driver(Evaluator& evaluator, Matcher& matcher, bool validates)
       old_node_count_(graph_.node_ids().size()) {}
 
 const Rule* Driver::author_of(NodeId node) const {
-  if (const Rule* maker = history_of(node).made_by) return maker;
-  const auto found = redirectors_.find(node);
-  return found == redirectors_.end() ? nullptr : found->second;
+  const auto found = authors_.find(node);
+  return found == authors_.end() ? history_of(node).made_by : found->second;
 }
 
 bool Driver::run(std::span<const Stage> stages) {
@@ -54,6 +53,10 @@ bool Driver::run_pass(std::span<const Rule* const> calls) {
   evaluator_.reset(
       std::ranges::max(calls, {}, [](const Rule* call) { return call->plan.frame_size; })->plan.frame_size);
   evaluator_.scope = {};
+  std::vector<bool> was_erased;
+  if (names_authors) {
+    for (const NodeId node : graph_.node_ids()) was_erased.push_back(graph_[node].erased);
+  }
   try {
     std::vector<Datum> arguments;
     for (const Rule* call : calls) {
@@ -66,6 +69,11 @@ bool Driver::run_pass(std::span<const Rule* const> calls) {
     throw Error(pass_->span, cause.what());
   } catch (const Undefined& cause) {
     throw Error(pass_->span, cause.what());
+  }
+  // A pass may edit the graph without the rewriter.
+  for (const NodeId node : names_authors ? graph_.node_ids() : IdRange<NodeId>()) {
+    const bool is_new = index_of(node) >= was_erased.size();
+    if (is_new || graph_[node].erased != was_erased[index_of(node)]) authors_[node] = pass_;
   }
   evaluator_.names.name_the_rest();
   if (validates_) validate(graph_);
@@ -180,6 +188,17 @@ bool Driver::on_match(const Rule& rule, Datum subject, NodeId root) {
   return true;
 }
 
+void Driver::note_author(const Rule& rule, std::span<const Claim> claims) {
+  for (const UseId use : rewriter_.moved_uses()) {
+    if (const NodeId user = graph_[use].user; history_of(user).made_by == nullptr) authors_[user] = &rule;
+  }
+  const auto note_if_removed = [&](NodeId node) {
+    if (node != NodeId::None && graph_[node].erased) authors_[node] = &rule;
+  };
+  for (const Claim& claim : claims) note_if_removed(claim.node);
+  for (const ValueId value : rewriter_.released()) note_if_removed(graph_[value].producer);
+}
+
 void Driver::note_change(const Rule& rule, std::span<const Claim> claims) {
   count(rule);
   uint32_t generation = 0;
@@ -188,9 +207,7 @@ void Driver::note_change(const Rule& rule, std::span<const Claim> claims) {
     history_.resize(graph_.node_ids().size() - old_node_count_);
     history_[index_of(node) - old_node_count_] = {&rule, generation};
   }
-  for (const UseId use : names_authors ? rewriter_.moved_uses() : std::span<const UseId>()) {
-    redirectors_[graph_[use].user] = &rule;
-  }
+  if (names_authors) note_author(rule, claims);
   // Past the first few generations each new node counts too, so that a loop that grows the graph ends as soon.
   constexpr uint32_t kUsualGenerations = 8;
   if (generation > kUsualGenerations) budget_ -= std::min<uint64_t>(budget_, rewriter_.made().size() / 2);
