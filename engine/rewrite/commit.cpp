@@ -24,7 +24,8 @@ void Rewriter::commit() {
   const auto first_new_node = static_cast<NodeId>(graph_.node_ids().size());
   add_nodes();
   for (const Redirect& redirect : redirects_) {
-    if (evaluator_.conventions.types_are_hints) pass_on_declared_rank(graph_, graph_[redirect.old], redirect.at_boundary);
+    if (evaluator_.conventions.types_are_hints)
+      pass_on_declared_rank(graph_, graph_[redirect.old], redirect.at_boundary);
   }
   graph_.redirect(redirects_, first_new_node, moved_uses_);
   if (!control_edges_.before.empty() || !control_edges_.after.empty()) move_control_edges();

@@ -100,5 +100,5 @@ def case(seed):
     packs += RETYPING * (not g.defaults and g.chance(0.5))
     # An attribute that refers to its function's cannot become an operand.
     if g.chance(0.5 if g.opset < 13 else 0.1) and not any(function.attribute for function in g.functions):
-        packs.append(f"run opset({max(g.opset, g.pick(11, 13, 14, 18, 21, 28))})")
+        packs.append(f"run opset({max(g.opset, g.pick(11, 13, 14, 18, 21, 26))})")
     return Case(data, ".onnx", packs, judge, lambda: assert_true_shapes(g, expected, rw.load(data).text()))

@@ -141,6 +141,8 @@ def test_a_zero_in_a_shape_may_be_meant(optimized):
         ("p = Mul(m, six) t = Concat<axis=0>(rest, p) y = Reshape(x, t)", (0, 2, 6), (0, 12)),
         ("f = Transpose(x) u = Flatten(f) t = Concat<axis=0>(n, rest) y = Reshape(u, t)", (0, 2, 6), (6, 0)),
         ("u = Unsqueeze(x, one) t = Concat<axis=0>(n, m, six) y = Reshape(u, t)", (0, 0, 6), (0, 1, 6)),
+        ("t = Concat<axis=0>(n, rest) y = Reshape<allowzero=1>(x, t)", (0, 2, 6), (0, 12)),
+        ("t = Concat<axis=0>(n, rest) r = Reshape<allowzero=1>(x, t) y = Shape(r)", (0, 0, 6), (2,)),
         ("t = Concat<axis=0>(n, six, m) r = Reshape(x, t) y = Shape(r)", (0, 0, 6), (3,)),
         ("p = Sub(m, six) t = Concat<axis=0>(n, six, one, p) r = Reshape(x, t) y = Shape(r)", (2, 5, 6), (4,)),
     ],

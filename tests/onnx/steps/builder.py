@@ -83,7 +83,8 @@ def shared_session(node, kinds, opset):
 
 @functools.cache
 def oldest_alike(kind, opset):
-    return max(7, onnx.defs.get_schema(kind, opset).since_version) if onnx.defs.has(kind, opset) else opset
+    need(onnx.defs.has(kind, opset))  # ONNX Runtime has some ops before their time, and may crash on them
+    return max(7, onnx.defs.get_schema(kind, opset).since_version)
 
 
 class Builder(random.Random):
