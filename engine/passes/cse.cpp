@@ -17,13 +17,16 @@ class Merger {
   explicit Merger(Driver& driver) : driver_(driver), evaluator_(driver.evaluator()), graph_(evaluator_.graph) {}
 
   void run() {
-    // Outer scopes come first, so that inner ones can use their constants.
-    for (const bool nested : {false, true}) {
-      for (const ValueId value : graph_.value_ids()) {
-        const bool is_dense =
-            !graph_[value].erased && graph_[value].storage == Value::Storage::Dense && graph_[value].use_count > 0;
-        if (is_dense && nested == (graph_[graph_[value].scope].kind == Scope::Kind::Nested)) merge_constant(value);
-      }
+    // Outer scopes come first, so that inner ones can use their constants. So do outputs, which stay anyway.
+    std::array<std::vector<ValueId>, 4> turns;
+    for (const ValueId value : graph_.value_ids()) {
+      if (graph_[value].erased || graph_[value].storage != Value::Storage::Dense || graph_[value].use_count == 0)
+        continue;
+      const bool is_nested = graph_[graph_[value].scope].kind == Scope::Kind::Nested;
+      turns[(is_nested ? 2 : 0) + (graph_.is_interface(value) ? 0 : 1)].push_back(value);
+    }
+    for (const std::vector<ValueId>& turn : turns) {
+      for (const ValueId value : turn) merge_constant(value);
     }
     walk(graph_, [&](NodeId node) { merge_node(node); });
   }

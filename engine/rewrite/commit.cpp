@@ -142,7 +142,9 @@ void Rewriter::move_control_edges() {
 
 void Rewriter::erase_unused() {
   for (const NodeId node : matched_) {
-    if (has(node, kDying)) graph_.erase_node(node, released_);
+    if (!has(node, kDying)) continue;
+    if (effects_.of(node) != Effect::None) effects_.forget();  // it may have been the last one of its graph
+    graph_.erase_node(node, released_);
   }
   for (const Redirect& redirect : redirects_) {
     released_.push_back(redirect.old);
@@ -170,7 +172,10 @@ size_t Rewriter::erase_released() {
     bool needed = node.role != Node::Role::Compute ||
                   (node.has_control_edges && !graph_.control_edges(value.producer).after.empty());
     for (size_t r = 0; !needed && r < node.results.size(); ++r) needed = graph_[node.results[r]].use_count > 0;
-    if (needed || effects_.of(value.producer) == Effect::Writes) continue;
+    if (needed) continue;
+    const Effect effect = effects_.of(value.producer);
+    if (effect == Effect::Writes) continue;
+    if (effect != Effect::None) effects_.forget();
     graph_.erase_node(value.producer, released_);
     ++erased;
   }

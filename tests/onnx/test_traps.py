@@ -196,6 +196,20 @@ def test_a_declared_rank_counts_in_the_first_run(tmp_path):
     assert rewritten(output).read_bytes() == output.read_bytes()
 
 
+def test_a_constant_merges_into_an_equal_output(tmp_path):
+    text = "(int64[1] x) => (int64[1] y, int64[1] k) { y = Add(x, two) k = Neg(minus) }"
+    output = rewritten(build(tmp_path, text, two=[2], minus=[-2]))
+    assert [tensor.name for tensor in onnx.load(output).graph.initializer] == ["k"]
+
+
+def test_a_branch_that_lost_its_dropout_is_no_longer_random(optimized):
+    text = """(float[2] x, bool c) => (float[2] y) {
+        v = If<then_branch=a () => (float[2] p) { d = Dropout(x) p = Neg(d) },
+               else_branch=b () => (float[2] q) { q = Abs(x) }>(c)
+        t = Dropout(v) y = Sin(t) }"""
+    assert "Dropout" not in optimized(text)
+
+
 def test_a_decided_squeeze_decides_the_next(tmp_path):
     squeeze = """s{0} = Shape<start=-1>({0}) c{0} = Equal(s{0}, one) {1} = If<
         then_branch=a () => (float[] p) {{ p = Squeeze({0}, last) }},

@@ -182,6 +182,10 @@ class Builder(random.Random):
         operands = list(operands)
         while operands and operands[-1] is None:
             operands.pop()
+        if kind in ("Max", "Min", "Sum", "Mean") and self.opset < 8:  # only ONNX Runtime would broadcast
+            need(all(v.runs[size].shape == operands[0].runs[size].shape for v in operands for size in self.sizes))
+        if attributes.get("allowzero"):  # the checker refuses these two in one constant
+            need(not {0, -1} <= set(operands[1].runs[0]))
         read = {f"x{i}": v for i, v in enumerate(operands) if v}
         inputs = [f"x{i}" if v else "" for i, v in enumerate(operands)]
         need([] not in [v for v in attributes.values() if isinstance(v, list)])

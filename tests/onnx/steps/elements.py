@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import helper
 
-from tests.onnx.steps.builder import TYPES, step
+from tests.onnx.steps.builder import TYPES, need, step
 
 
 @step
@@ -21,6 +21,7 @@ def arithmetic(g, x):
     if kind == "Div":
         return g.op(kind, x, g.const(np.full(other.shape, g.pick(1, 2, 4)), x.dtype))
     if kind == "PRelu":  # ONNX Runtime would let the slope enlarge the result, which the specification does not
+        need(x.dtype.kind == "f")
         fits = g.value(lambda size: (x.runs[size].shape, other.runs[size].shape))
         g.require(
             fits,
