@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from tests.onnx import runtime
-from tests.onnx.steps.builder import SIZES, STEPS, TYPES, Builder, InvalidError, may_fail, model_of
+from tests.onnx.steps.builder import SIZES, STEPS, TYPES, VARIADIC, Builder, InvalidError, may_fail, model_of
 from tests.onnx.steps.layers import layer, sandwich
 from tests.onnx.steps.layout import computed_shape, reshape, squeeze, unsqueeze
 from tests.onnx.steps.nested import branch
@@ -98,7 +98,8 @@ def case(seed):
 
     packs = ["std/optimize", "std/decompose", "std/loops", "std/squeeze_if"]
     packs += RETYPING * (not g.defaults and g.chance(0.5))
-    # An attribute that refers to its function's cannot become an operand.
-    if g.chance(0.5 if g.opset < 13 else 0.1) and not any(function.attribute for function in g.functions):
+    # A newer opset is refused for an attribute that refers to its function's, and for operands that may not broadcast.
+    is_stuck = any(f.attribute for f in g.functions) or (g.opset < 8 and VARIADIC & set(runtime.ops(model)))
+    if g.chance(0.5 if g.opset < 13 else 0.1) and not is_stuck:
         packs.append(f"run opset({max(g.opset, g.pick(11, 13, 14, 18, 21, 26))})")
     return Case(data, ".onnx", packs, judge, lambda: assert_true_shapes(g, expected, rw.load(data).text()))

@@ -8,7 +8,7 @@ from tests.trust.random_check import check
 
 def test_the_standard_rules_keep_results():
     fired, valid = Counter(), 0
-    for seed in range(400):
+    for seed in range(1000):
         if made := case(seed):
             try:
                 fired += check(made)
@@ -16,5 +16,5 @@ def test_the_standard_rules_keep_results():
                 failure.add_note(f"at seed {seed}")
                 raise
             valid += 1
-    assert valid > 340
-    assert len(fired) > 70
+    assert valid > 880
+    assert len(fired) > 100

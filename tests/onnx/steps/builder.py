@@ -14,6 +14,7 @@ from tests.onnx import runtime
 # A graph runs once for each of these sizes of its dynamic dimensions. It may fail at those with a 0.
 SIZES = [{"n": n, "m": m} for n, m in [(2, 3), (1, 1), (5, 4), (0, 2), (3, 0), (0, 0)]]
 FAR = 2**63 - 1
+VARIADIC = {"Max", "Min", "Sum", "Mean"}
 TYPES = ["float32", "float16", "float64", "int64", "int32", "int8", "uint8", "bool"]
 
 
@@ -182,7 +183,7 @@ class Builder(random.Random):
         operands = list(operands)
         while operands and operands[-1] is None:
             operands.pop()
-        if kind in ("Max", "Min", "Sum", "Mean") and self.opset < 8:  # only ONNX Runtime would broadcast
+        if kind in VARIADIC and self.opset < 8:  # only ONNX Runtime would broadcast
             need(all(v.runs[size].shape == operands[0].runs[size].shape for v in operands for size in self.sizes))
         if attributes.get("allowzero"):  # the checker refuses these two in one constant
             need(not {0, -1} <= set(operands[1].runs[0]))

@@ -96,7 +96,9 @@ def convolve(g, x):
 @step
 def pool(g, x):
     kernel, attributes = window(g, x)
-    attributes["ceil_mode"] = 1 if g.chance(0.2) else None
+    # Before opset 22, only the checker counts a last window that starts in the padding.
+    may_round_up = g.opset >= 22 or (min(kernel) > 1 and not attributes.get("pads"))
+    attributes["ceil_mode"] = 1 if may_round_up and g.chance(0.3) else None
     g.require(x, lambda a: all(d >= k for d, k in zip(a.shape[2:], kernel, strict=False)))
     if g.chance(0.5):
         return g.op("MaxPool", x, kernel_shape=kernel, **attributes)
