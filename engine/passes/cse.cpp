@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <map>
+
 #include "dsl/limits.h"
 #include "engine/graph/walk.h"
 #include "engine/ops/op_frame.h"
@@ -18,20 +20,27 @@ class Merger {
 
   void run() {
     // Outer scopes come first, so that inner ones can use their constants. So do outputs, which stay anyway.
-    std::array<std::vector<ValueId>, 4> turns;
+    std::map<std::pair<int, bool>, std::vector<ValueId>> turns;
     for (const ValueId value : graph_.value_ids()) {
       if (graph_[value].erased || graph_[value].storage != Value::Storage::Dense || graph_[value].use_count == 0)
         continue;
-      const bool is_nested = graph_[graph_[value].scope].kind == Scope::Kind::Nested;
-      turns[(is_nested ? 2 : 0) + (graph_.is_interface(value) ? 0 : 1)].push_back(value);
+      turns[{depth_of(graph_[value].scope), !graph_.is_interface(value)}].push_back(value);
     }
-    for (const std::vector<ValueId>& turn : turns) {
-      for (const ValueId value : turn) merge_constant(value);
+    for (const auto& [turn, values] : turns) {
+      for (const ValueId value : values) merge_constant(value);
     }
     walk(graph_, [&](NodeId node) { merge_node(node); });
   }
 
  private:
+  int depth_of(ScopeId scope) const {
+    int depth = 0;
+    for (; graph_[scope].kind == Scope::Kind::Nested && graph_[scope].owner != NodeId::None;
+         scope = graph_[graph_[scope].owner].scope)
+      ++depth;
+    return depth;
+  }
+
   void merge_constant(ValueId value) {
     const Tensor& tensor = graph_.constant(value);
     if (!tensor.is_at_hand()) return;

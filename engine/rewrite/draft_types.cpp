@@ -192,13 +192,21 @@ void Draft::lend_backwards(DraftNode& node) {
     if (part == 1) return Type{DType::Unknown, type.scaling, false, {}, type.quantization};
     return type.shape_only();
   };
+  // For a shape that is a guess: a sum over an axis of 1 keeps it, too. Only a file that must state shapes needs one.
+  const auto is_scalar = [&](const Datum& operand) {
+    return operand.is_none() || (operand.is(Kind::Value) && graph_[operand.value()].type->ranked &&
+                                 graph_[operand.value()].type->shape.empty());
+  };
+  const bool lends_shape = !evaluator_.conventions.types_are_hints ||
+                           (node.view.op->is(Trait::Elementwise) &&
+                            std::ranges::count_if(node.operands, is_scalar) + 1 == std::ssize(node.operands));
   for (const Datum& operand : node.operands) {
     if (!operand.is(Kind::Value) || node_of(operand.value()) == nullptr) continue;
     for (const int part : {0, 1, 2}) {
       const Type* before = graph_[operand.value()].type;
       const bool open = part == 0   ? before->dtype == DType::Unknown
                         : part == 1 ? before->scaling != Scaling::Settled
-                                    : !before->ranked;
+                                    : !before->ranked && lends_shape;
       const Type wanted = part_of(result, part);
       if (!open || part_of(inferred(), part) == wanted) continue;
       const uint64_t refinements = refinements_;

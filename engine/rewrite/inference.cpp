@@ -53,8 +53,9 @@ class Reconciler {
     Type inferred = given;
     inferred.scaling = Type::Scaling::Settled;
     if (inferred.dtype == DType::Unknown) inferred.dtype = stated.dtype;
-    if (!inferred.ranked && !stated.shape.empty() && inferred.dtype != DType::Variant &&
-        !(is_declared && doubts_ranks_)) {
+    const bool is_promised = graph_[value].scope == ScopeId{} && graph_[value].boundary_uses > 0;
+    const bool is_doubted = doubts_ranks_ && is_declared && !is_promised;
+    if (!inferred.ranked && !stated.shape.empty() && inferred.dtype != DType::Variant && !is_doubted) {
       const bool trusted = !is_declared && !is_stale_ && (!is_dynamic_ || !stated.is_static());
       inferred.ranked = true;
       inferred.shape = trusted ? stated.shape : Shape(stated.shape.size(), kAnyExtent);

@@ -98,8 +98,11 @@ def case(seed):
 
     packs = ["std/optimize", "std/decompose", "std/loops", "std/squeeze_if"]
     packs += RETYPING * (not g.defaults and g.chance(0.5))
-    # A newer opset is refused for an attribute that refers to its function's, and for operands that may not broadcast.
-    is_stuck = any(f.attribute for f in g.functions) or (g.opset < 8 and VARIADIC & set(runtime.ops(model)))
+    # A newer opset is refused for an attribute that refers to its function's, for operands that may not broadcast, and
+    # for a branch that could only fail.
+    ops = set(runtime.ops(model))
+    is_stuck = any(f.attribute for f in g.functions) or (g.opset < 8 and VARIADIC & ops)
+    is_stuck = is_stuck or (g.opset < 13 and {"If", "Squeeze"} <= ops)
     if g.chance(0.5 if g.opset < 13 else 0.1) and not is_stuck:
         packs.append(f"run opset({max(g.opset, g.pick(11, 13, 14, 18, 21, 26))})")
     return Case(data, ".onnx", packs, judge, lambda: assert_true_shapes(g, expected, rw.load(data).text()))

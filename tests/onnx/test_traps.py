@@ -210,6 +210,14 @@ def test_a_branch_that_lost_its_dropout_is_no_longer_random(optimized):
     assert "Dropout" not in optimized(text)
 
 
+def test_a_new_op_on_a_value_of_unknown_rank_gets_no_guessed_shape(tmp_path):
+    text = """(float[6] x, int64[rank] s) => (float[?,?] y) {
+        r = Reshape(x, s) t = Transpose<perm=[1,0]>(r) n = Relu(t) m = ReduceMax<axes=[0]>(n)
+        y = Transpose<perm=[1,0]>(m) }"""
+    feeds = {"x": np.arange(6, dtype="float32"), "s": np.array([2, 3])}
+    assert outputs(rewritten(build(tmp_path, text)), feeds)[0].tolist() == [[2], [5]]
+
+
 def test_a_decided_squeeze_decides_the_next(tmp_path):
     squeeze = """s{0} = Shape<start=-1>({0}) c{0} = Equal(s{0}, one) {1} = If<
         then_branch=a () => (float[] p) {{ p = Squeeze({0}, last) }},
