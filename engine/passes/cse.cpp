@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <map>
+
 #include "dsl/limits.h"
 #include "engine/graph/walk.h"
 #include "engine/ops/op_frame.h"
@@ -17,18 +19,28 @@ class Merger {
   explicit Merger(Driver& driver) : driver_(driver), evaluator_(driver.evaluator()), graph_(evaluator_.graph) {}
 
   void run() {
-    // Outer scopes come first, so that inner ones can use their constants.
-    for (const bool nested : {false, true}) {
-      for (const ValueId value : graph_.value_ids()) {
-        const bool is_dense =
-            !graph_[value].erased && graph_[value].storage == Value::Storage::Dense && graph_[value].use_count > 0;
-        if (is_dense && nested == (graph_[graph_[value].scope].kind == Scope::Kind::Nested)) merge_constant(value);
-      }
+    // Outer scopes come first, so that inner ones can use their constants. So do outputs, which stay anyway.
+    std::map<std::pair<int, bool>, std::vector<ValueId>> turns;
+    for (const ValueId value : graph_.value_ids()) {
+      if (graph_[value].erased || graph_[value].storage != Value::Storage::Dense || graph_[value].use_count == 0)
+        continue;
+      turns[{depth_of(graph_[value].scope), !graph_.is_interface(value)}].push_back(value);
+    }
+    for (const auto& [turn, values] : turns) {
+      for (const ValueId value : values) merge_constant(value);
     }
     walk(graph_, [&](NodeId node) { merge_node(node); });
   }
 
  private:
+  int depth_of(ScopeId scope) const {
+    int depth = 0;
+    for (; graph_[scope].kind == Scope::Kind::Nested && graph_[scope].owner != NodeId::None;
+         scope = graph_[graph_[scope].owner].scope)
+      ++depth;
+    return depth;
+  }
+
   void merge_constant(ValueId value) {
     const Tensor& tensor = graph_.constant(value);
     if (!tensor.is_at_hand()) return;
