@@ -261,6 +261,11 @@ bool is_true_of(std::string_view info, const Type& type, absl::FunctionRef<bool(
   return true;
 }
 
+bool states_empty_shape(std::string_view info) {
+  const Type stated = type_in(info, [](std::string_view) { return kAnyExtent; });
+  return stated.ranked && stated.shape.empty();
+}
+
 Message write_info(std::string_view name, std::string_view old, const Type* type, const Symbols& symbols) {
   Message info;
   info.bytes(ValueInfoFields::kName, name);

@@ -39,6 +39,7 @@ class TensorWriter {
 Type read_type(std::string_view info, Symbols& symbols);
 // Whether what a ValueInfoProto says can hold for every run of the model. `is_free` tells the symbols that do vary.
 bool is_true_of(std::string_view info, const Type& type, absl::FunctionRef<bool(int64_t)> is_free);
+bool states_empty_shape(std::string_view info);
 // The type of `old` gives way to `type` if that is set; its other fields stay.
 Message write_info(std::string_view name, std::string_view old, const Type* type, const Symbols& symbols);
 

@@ -283,7 +283,10 @@ class Writer {
       throw FormatError(
           fmt::format("the type of {} is not known; state it, as in `t: f32[1, 8] = ...`", describe(graph_, node)));
     }
-    return write_info(names_[id], old.empty() ? stored(id).info : old, holds ? nullptr : value.type, symbols_);
+    // An entry must state a shape. An empty one is not believed, since it also stands for "unknown", so it can stay.
+    Type type = *value.type;
+    type.ranked = type.ranked || (is_entry && states_empty_shape(old));
+    return write_info(names_[id], old.empty() ? stored(id).info : old, holds ? nullptr : &type, symbols_);
   }
 
   Message graph(ScopeId scope) {

@@ -3,30 +3,12 @@
 #include "engine/rewrite/rewriter.h"
 
 namespace rw {
-namespace {
-
-// An output keeps its declaration, so the value that takes its place has the rank that the next reader will give it.
-void pass_on_declared_rank(Graph& graph, const Value& old, ValueId heir) {
-  const NodeId producer = graph[heir].producer;
-  if (old.boundary_uses == 0 || !old.type->ranked || graph[heir].type->ranked || producer == NodeId::None ||
-      graph[producer].role != Node::Role::Compute) {
-    return;
-  }
-  Type ranked = old.type->shape_only();
-  std::ranges::fill(ranked.shape, kAnyExtent);
-  update_type(graph, heir, ranked);
-}
-
-}  // namespace
 
 void Rewriter::commit() {
   allot_bodies();
   const auto first_new_node = static_cast<NodeId>(graph_.node_ids().size());
   add_nodes();
-  for (const Redirect& redirect : redirects_) {
-    if (evaluator_.conventions.types_are_hints)
-      pass_on_declared_rank(graph_, graph_[redirect.old], redirect.at_boundary);
-  }
+  for (const Redirect& redirect : redirects_) pass_on_declared_rank(evaluator_, redirect.old, redirect.at_boundary);
   graph_.redirect(redirects_, first_new_node, moved_uses_);
   if (!control_edges_.before.empty() || !control_edges_.after.empty()) move_control_edges();
   erase_unused();

@@ -167,6 +167,18 @@ bool update_type(Graph& graph, ValueId value, const Type& inferred) {
   return graph[value].type != before;
 }
 
+void pass_on_declared_rank(Evaluator& evaluator, ValueId output, ValueId heir) {
+  Graph& graph = evaluator.graph;
+  if (!evaluator.conventions.types_are_hints || graph[output].boundary_uses == 0 || graph[heir].type->ranked) return;
+  const NodeId producer = graph[heir].producer;
+  const bool is_in_reach = producer != NodeId::None && graph[producer].role == Node::Role::Compute;
+  // What a branch declares holds only if it runs.
+  if (!is_in_reach || graph[heir].scope != graph[output].scope) return;
+  Type ranked = graph[output].type->shape_only();
+  std::ranges::fill(ranked.shape, kAnyExtent);
+  update_type(graph, heir, ranked);
+}
+
 void prepare(Evaluator& evaluator, Forms& forms) {
   Graph& graph = evaluator.graph;
   if (!evaluator.conventions.types_are_hints) {

@@ -22,4 +22,7 @@ void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<v
 // Adds to what is known of a value, where `inferred` is the more recent. Whether anything was new.
 bool update_type(Graph& graph, ValueId value, const Type& inferred);
 
+// An output keeps its declaration, so the value that takes its place has the rank that the next reader will give it.
+void pass_on_declared_rank(Evaluator& evaluator, ValueId output, ValueId heir);
+
 }  // namespace rw

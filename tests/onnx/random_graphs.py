@@ -87,7 +87,8 @@ def case(seed):
     def judge(pack, written):
         after = onnx.load_from_string(written)
         onnx.checker.check_model(written, full_check=True)
-        session = runtime.session(written)
+        # In opset 10, ONNX infers that a slice keeps a named dimension, and the runtime shares buffers by that.
+        session = runtime.session(written, shares_buffers=g.opset != 10)
         for size, arrays in expected.items():
             for old, new in zip(arrays, results(session, g, size), strict=True):
                 assert new.shape == old.shape, f"{new.shape} was {old.shape} at {SIZES[size]}"

@@ -7,11 +7,12 @@ import onnxruntime
 onnxruntime.set_default_logger_severity(4)
 
 
-def session(model):
+def session(model, shares_buffers=True):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.enable_cpu_mem_arena = False
+    options.enable_mem_reuse = shares_buffers
     source = model.SerializeToString() if hasattr(model, "graph") else model
     return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"], enable_fallback=False)
 

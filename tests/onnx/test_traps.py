@@ -218,6 +218,13 @@ def test_a_new_op_on_a_value_of_unknown_rank_gets_no_guessed_shape(tmp_path):
     assert outputs(rewritten(build(tmp_path, text)), feeds)[0].tolist() == [[2], [5]]
 
 
+def test_a_scalar_output_that_changes_its_type_still_states_a_shape(tmp_path):
+    model = build(tmp_path, "(float[2] x, int64[1] a) => (int64 y) { s = Shape(x) y = Squeeze(s, a) }")
+    run(model, "--rules", "std/int32", "-o", tmp_path / "out.onnx")
+    onnx.checker.check_model(tmp_path / "out.onnx", full_check=True)
+    assert outputs(tmp_path / "out.onnx", sample(tmp_path / "out.onnx", a=[0]))[0] == np.int32(2)
+
+
 def test_a_decided_squeeze_decides_the_next(tmp_path):
     squeeze = """s{0} = Shape<start=-1>({0}) c{0} = Equal(s{0}, one) {1} = If<
         then_branch=a () => (float[] p) {{ p = Squeeze({0}, last) }},

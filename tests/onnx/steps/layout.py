@@ -235,6 +235,7 @@ def sequence(g, x):
         keepdims = g.pick(0, 1) if sizes is None else None
         parts = g.op("SplitToSequence", x, sizes and g.const(sizes), axis=axis, keepdims=keepdims)
     if g.chance(0.3):
+        g.require(parts, lambda arrays: len({a.shape for a in arrays}) == 1)
         return g.op("ConcatFromSequence", parts, axis=axis, new_axis=g.pick(None, None, 1))
     return g.op("SequenceAt", parts, g.const(g.pick(0, 1, -1)))
 
