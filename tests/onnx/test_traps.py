@@ -225,6 +225,14 @@ def test_a_scalar_output_that_changes_its_type_still_states_a_shape(tmp_path):
     assert outputs(tmp_path / "out.onnx", sample(tmp_path / "out.onnx", a=[0]))[0] == np.int32(2)
 
 
+@pytest.mark.parametrize("start", [-1, -2])
+def test_a_slice_backwards_through_nothing(tmp_path, start):
+    text = """(float[n] x) => (int64[1] y) {
+        t = Slice(x, start, end, axes, step) u = Slice(t, last, far) y = Shape(u) }"""
+    model = build(tmp_path, text, start=[start], end=[-(2**63) + 1], axes=[0], step=[-2], last=[-1], far=[2**63 - 1])
+    assert_same_outputs(model, rewritten(model), sizes=(0, 1, 4))
+
+
 def test_a_decided_squeeze_decides_the_next(tmp_path):
     squeeze = """s{0} = Shape<start=-1>({0}) c{0} = Equal(s{0}, one) {1} = If<
         then_branch=a () => (float[] p) {{ p = Squeeze({0}, last) }},

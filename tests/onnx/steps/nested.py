@@ -126,7 +126,7 @@ def scan(g, x):
 @step
 def call(g, x):
     """What the body reads becomes the function's inputs, and one attribute in it may become the call's."""
-    need(g.ir_version >= 8)
+    need(g.ir_version >= 8 and g.opset >= 9)  # before, a function could hold no constant but floats
     usual, g.constant_nodes = g.constant_nodes, 1
     try:
         graph = body(g, [], lambda: [grown(g, x, g.sample(STEPS, 2))])
