@@ -124,7 +124,6 @@ std::vector<TestResult> Rules::run_tests() const {
 }
 
 size_t Rules::rule_count() const { return program_->rules.size() + program_->forbids.size(); }
-size_t Rules::test_count() const { return program_->tests.size(); }
 
 Query::Query(std::string dialect, std::string text, const StandardLibrary& standard) {
   auto program = std::make_shared<Program>(std::move(dialect), standard);

@@ -62,7 +62,6 @@ class Rules {
   // Fills the empty main graph of a model with the graph that a test is given.
   void build_test(size_t index, Graph& graph) const;
   size_t rule_count() const;
-  size_t test_count() const;
 
  private:
   std::shared_ptr<const Program> program_;

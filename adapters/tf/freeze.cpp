@@ -16,6 +16,8 @@ namespace {
 using Role = Node::Role;
 
 constexpr std::string_view kStartCheck = "/has_started";
+// The shared name with which a handle asks for a variable of its own.
+constexpr std::string_view kAnonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 class Freezer {
  public:
@@ -23,10 +25,7 @@ class Freezer {
       : source_(source), driver_(driver), graph_(driver.evaluator().graph), needed_(graph_, {}), loading_(graph_, {}) {}
 
   void run(const std::filesystem::path& weights) {
-    std::vector<NodeId> variables;
-    for (const NodeId node : graph_.nodes(kMain)) {
-      if (is_variable(graph_, node)) variables.push_back(node);
-    }
+    std::vector<NodeId> variables = distinct_variables();
     if (variables.empty()) return;
     find_keys(variables);
     keep_inference();
@@ -53,6 +52,42 @@ class Freezer {
   }
 
  private:
+  // Nodes with one shared name are one variable, so the first takes the place of the others.
+  std::vector<NodeId> distinct_variables() {
+    std::vector<NodeId> variables;
+    std::vector<std::pair<NodeId, NodeId>> twins;
+    std::map<std::array<std::string_view, 2>, NodeId> by_name;
+    for (const ScopeId scope : graph_.scope_ids()) {
+      for (const NodeId node : graph_.nodes(scope)) {
+        if (!is_variable(graph_, node)) continue;
+        const std::string_view name = text_of(node, "shared_name");
+        const bool is_own = name.empty() || name == kAnonymous;
+        const std::array key = {text_of(node, "container"), is_own ? graph_.node_name(node) : name};
+        const auto known = by_name.find(key);
+        if (known != by_name.end()) {
+          twins.emplace_back(node, known->second);
+        } else if (scope == kMain) {
+          by_name[key] = variables.emplace_back(node);
+        }
+      }
+    }
+    for (const auto& [twin, first] : twins) {
+      const std::array value = {Datum::of(graph_[first].results.first)};
+      driver_.evaluator().reset(0);
+      if (graph_[twin].scope != kMain ||
+          !driver_.replace(graph_[twin].results, [&] { return driver_.evaluator().arena.list(value); })) {
+        throw Error(fmt::format("{} cannot be frozen, since {} is the same variable", quote(graph_.node_name(first)),
+                                quote(graph_.node_name(twin))));
+      }
+    }
+    return variables;
+  }
+
+  std::string_view text_of(NodeId node, std::string_view attribute) const {
+    const Datum* value = find_attribute(graph_.attributes(node), attribute);
+    return value ? value->text() : "";
+  }
+
   bool starts_itself(ValueId variable) const {
     for (const UseId use : graph_.uses(variable)) {
       if (graph_.node_name(graph_[use].user).ends_with(kStartCheck)) return true;
@@ -120,9 +155,7 @@ class Freezer {
         const size_t place = index_of(value) - index_of(graph_[restore].results.first);
         if (place < keys.size()) keys_[node].push_back(keys[place]);
       }
-      if (const Datum* name = find_attribute(graph_.attributes(node), "shared_name")) {
-        keys_[node].emplace_back(name->text());
-      }
+      if (const std::string_view name = text_of(node, "shared_name"); !name.empty()) keys_[node].emplace_back(name);
       keys_[node].emplace_back(graph_.node_name(node));
     }
   }

@@ -155,8 +155,6 @@ class Graph : public GraphState {
   IdRange<ValueId> value_ids() const { return {ValueId{}, static_cast<uint32_t>(values_.size())}; }
   IdRange<ScopeId> scope_ids() const { return {ScopeId{}, static_cast<uint32_t>(scopes_.size())}; }
   size_t use_count() const { return uses_.size(); }
-  // For arrays that grow with the nodes.
-  size_t node_capacity() const { return nodes_.capacity(); }
   // Nodes that compute, in all scopes.
   size_t op_count() const { return op_count_; }
 

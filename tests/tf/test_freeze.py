@@ -72,6 +72,21 @@ def test_a_variable_that_the_outputs_change_starts_with_its_value(use_resource, 
         np.testing.assert_allclose([session.run("y:0", {"x:0": X}) for _ in "12"], [first, first + 1], rtol=1e-6)
 
 
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_two_nodes_with_one_shared_name_are_one_variable(use_resource, tmp_path):
+    with tf.Graph().as_default(), tf.Session(config=runtime.CONFIG) as session:
+        x = tf.placeholder(tf.float32, [None, 3], "x")
+        total = tf.get_variable("total", initializer=np.float32([1, 2, 3]), use_resource=use_resource)
+        make = tf.raw_ops.VarHandleOp if use_resource else tf.raw_ops.VariableV2
+        twin = make(dtype=tf.float32, shape=[3], shared_name="total", name="twin")
+        with tf.control_dependencies([tf.assign_add(total, tf.ones([3]))]):
+            tf.add(x, tf.raw_ops.ReadVariableOp(resource=twin, dtype=tf.float32) if use_resource else twin, "y")
+        session.run(total.initializer)
+        tf.train.Saver().save(session, str(tmp_path / "model"))
+    run("-e", "run freeze", tmp_path / "model.meta", "-o", tmp_path / "frozen.pb")
+    np.testing.assert_array_equal(outputs(tmp_path / "frozen.pb", ["y"], x=X)[0], X + np.float32([2, 3, 4]))
+
+
 def checksum(data):
     crc = 0xFFFFFFFF
     for byte in data:

@@ -10,7 +10,7 @@ from tests.tflite import models
 from tests.tflite.random_judge import XNNPACK, Judge
 from tests.tflite.steps import arithmetic, layout, motifs
 from tests.tflite.steps.graph import Graph, Unfit, signature
-from tests.trust.random_check import Case, compiled, rewritten, rw
+from tests.trust.random_check import Case, compiled, noted, rewritten, rw
 
 OPTIMIZE = "std/optimize"
 SECOND_NAME = "y := RESHAPE(x, *_) where y in graph.outputs and (x in graph.inputs or x in graph.outputs)"
@@ -125,15 +125,6 @@ class Trial:
         judge(OPTIMIZE, result)
 
 
-@contextlib.contextmanager
-def noted(text):
-    try:
-        yield
-    except Exception as failure:
-        failure.add_note(text)
-        raise
-
-
 def case(seed):
     g = Graph(seed)
     pack = g.pick(*PACKS)
@@ -154,4 +145,4 @@ def case(seed):
         trial = Trial(g, outputs, model, None if settles or (pack == "std/nhwc_input" and is_cube) else pack)
     except (RuntimeError, ValueError):
         return None
-    return Case(model, ".tflite", [OPTIMIZE, pack] if settles else [OPTIMIZE], trial)
+    return Case(model, ".tflite", [OPTIMIZE, pack] if settles else [OPTIMIZE], trial, fired=trial.fired)

@@ -5,6 +5,7 @@ A generator, such as `tests.onnx.random_graphs`, is a module whose `case(seed)` 
 graph the runtime does not take.
 """
 
+import contextlib
 import functools
 import importlib
 import sys
@@ -12,7 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.command import BUILD
@@ -30,6 +31,7 @@ class Case:
     judge: Callable[[str, bytes], None]
     # Raises unless the model itself is read rightly.
     judge_reading: Callable[[], None] = lambda: None
+    fired: Counter = field(default_factory=Counter)  # in what the judge tries by itself
 
 
 @functools.cache
@@ -43,22 +45,39 @@ def rewritten(pack, data):
     return model.to_bytes(), {name: count for name, count in counts.items() if count}
 
 
+@contextlib.contextmanager
+def noted(text):
+    try:
+        yield
+    except Exception as failure:
+        failure.add_note(text)
+        raise
+
+
 def check(case):
     """Gives how often each rule fired."""
     case.judge_reading()
     fired = Counter()
     for pack in case.packs:
-        try:
+        with noted(f"with {pack}"):
             result, counts = rewritten(pack, case.model)
             fired.update(counts)
             if result != case.model:
                 case.judge(pack, result)
                 assert rewritten(pack, case.model)[0] == result, "the same input gives other bytes"
                 assert rewritten(pack, result)[0] == result, "a second run changes it"
-        except Exception as failure:
-            failure.add_note(f"with {pack}")
-            raise
-    return fired
+    return fired + case.fired
+
+
+def check_seeds(case, count):
+    """Gives how many of the first seeds are valid, and how often each rule fired."""
+    valid, fired = 0, Counter()
+    for seed in range(count):
+        if made := case(seed):
+            with noted(f"at seed {seed}"):
+                fired += check(made)
+            valid += 1
+    return valid, fired
 
 
 def main(generator, first, last, folder=None):
