@@ -14,7 +14,9 @@ void Rewriter::commit() {
   if (!control_edges_.before.empty() || !control_edges_.after.empty()) move_control_edges();
   erase_unused();
   name_values();
-  if (!stateful_drafts_.empty()) effects_.forget();
+  if (stateful_drafts_.empty()) return;
+  effects_.forget(evaluator_.scope);
+  for (const DraftBody& body : draft_.bodies()) effects_.forget(body.target);
 }
 
 void Rewriter::commit_forwarding() {
@@ -134,7 +136,7 @@ void Rewriter::move_control_edges() {
 void Rewriter::erase_unused() {
   for (const NodeId node : matched_) {
     if (!has(node, kDying)) continue;
-    if (effects_.of(node) != Effect::None) effects_.forget();  // it may have been the last one of its graph
+    if (effects_.of(node) != Effect::None) effects_.forget(graph_[node].scope);  // it may have been the last one there
     graph_.erase_node(node, released_);
   }
   for (const Redirect& redirect : redirects_) {
@@ -176,7 +178,7 @@ size_t Rewriter::erase_released() {
     if (needed || has_used_result(value.producer)) continue;
     const Effect effect = effects_.of(value.producer);
     if (effect == Effect::Writes) continue;
-    if (effect != Effect::None) effects_.forget();
+    if (effect != Effect::None) effects_.forget(node.scope);
     graph_.erase_node(value.producer, released_);
     ++erased;
   }

@@ -18,8 +18,10 @@ class Effects {
     return scopes.empty() ? own(node) : std::max(own(node), of_scopes(scopes));
   }
   Effect of(const NodeView& node, std::span<const ScopeId> scopes);
-  // Call it when a node with an effect has been added.
-  void forget() { of_scope_.clear(); }
+  // Call it when a node with an effect has entered or left this graph. No answer rests on one that was never surveyed.
+  void forget(ScopeId changed) {
+    if (of_scope_.contains(changed)) of_scope_.clear();
+  }
 
  private:
   Effect own(NodeId node);

@@ -9,7 +9,7 @@ import sysconfig
 
 import pytest
 
-from tests.command import ROOT, call
+from tests.command import BUILD, ROOT, call
 
 MAIN_JOB = """
 import nnrewrite as rw
@@ -25,7 +25,10 @@ def venv(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     call(sys.executable, "-m", "venv", folder / "venv")
     pip = folder / "venv/bin/pip"
-    call(pip, "wheel", "--no-deps", ROOT, "-w", folder, env=os.environ | {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache"})
+    # The cache serves only a compiler of the same name.
+    compiler = re.search(r"^CMAKE_CXX_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
+    cached = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CXX": compiler}
+    call(pip, "wheel", "--no-deps", ROOT, "-w", folder, env=os.environ | cached)
     call(pip, "install", *folder.glob("*.whl"))
     return folder / "venv"
 

@@ -256,3 +256,27 @@ def test_an_activation_that_the_kernel_ignores_is_not_folded_in(tmp_path):
     operands = [builder.constant([-3.0, 3.0]), builder.constant(1.0)]
     builder.output(builder.op("ADD", operands, options("Add", fusedActivationFunction=TANH)))
     assert optimized_ops(tmp_path, builder) == ["ADD"]
+
+
+@pytest.mark.parametrize("op", ["MAXIMUM", "MINIMUM", "RELU", "RELU6", "REDUCE_MAX", "ADD", "POW"])
+def test_what_depends_on_the_kernel_is_not_folded(op, tmp_path):
+    builder = models.Builder()
+    x = builder.constant([np.nan, 1, 2, np.nan])
+    if op == "POW":
+        y = builder.op(op, [builder.constant([3, 7]), builder.constant([30, 25])], dtype="int32")
+    elif op == "REDUCE_MAX":
+        y = builder.op(op, [x, builder.constant([0])], options("Reducer", keepDims=True), [1])
+    else:
+        others = [] if op.startswith("RELU") else [builder.constant([0, np.nan, 1, 3])]
+        y = builder.op(op, [x, *others], options("Add", fusedActivationFunction=RELU) if op == "ADD" else None)
+    assert optimized_ops(tmp_path, builder.output(y)) == [op]
+
+
+def test_a_merged_sum_is_not_overwritten_through_its_reshape(tmp_path):
+    builder = models.Builder()
+    x = builder.input([4])
+    first, second = (builder.op("ADD", [builder.op("COS", [x]), x]) for _ in "12")
+    square = builder.op("RESHAPE", [first, builder.constant([2, 2])], shape=[2, 2])
+    product = builder.op("MUL", [square, builder.constant(numbers(2, 2))])
+    builder.output(builder.op("SIN", [product]), builder.op("TANH", [second]))
+    assert optimized_ops(tmp_path, builder) == ["COS", "ADD", "MAXIMUM", "RESHAPE", "MUL", "SIN", "TANH"]
