@@ -83,8 +83,9 @@ std::string match_json(std::string_view file, const rewrite::Match& match) {
                {"op", match.op.empty() ? Json() : Json(match.op)},
                {"name", match.name},
                {"bindings", Json::object()}};
-  for (const rewrite::Match::Binding& binding : match.bindings)
+  for (const rewrite::Match::Binding& binding : match.bindings) {
     json["bindings"][binding.name] = Brief().of(binding.data);
+  }
   return text_of(json, -1);
 }
 

@@ -25,8 +25,9 @@ void end_for_lost_page(int) {
 // Once glibc has seen a block of this size freed, it takes the next from the heap, and keeps it there.
 void widen_heap() {
   constexpr size_t kSize = size_t{6} << 20;
-  for (int round = 0; round < 2; ++round)
+  for (int round = 0; round < 2; ++round) {
     prefer_large_pages(std::make_unique_for_overwrite<std::array<char, kSize>>().get(), kSize);
+  }
 }
 
 }  // namespace

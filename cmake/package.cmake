@@ -2,7 +2,7 @@
 
 include(CMakePackageConfigHelpers)
 
-if(rw_archives AND NOT BUILD_SHARED_LIBS AND NOT rw_wants_pic)
+if(rw_archives AND NOT BUILD_SHARED_LIBS AND NOT rw_wants_pic AND NOT REWRITE_SANITIZE)
   # One object holds our code and the libraries, so that a program may have its own protobuf, RE2 or Abseil.
   list(TRANSFORM rw_parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE files)
   add_custom_command(

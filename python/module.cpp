@@ -21,7 +21,7 @@ using Path = std::filesystem::path;
 using Names = std::vector<std::string>;
 using Released = nb::call_guard<nb::gil_scoped_release>;
 
-auto released(auto work) {
+auto released(const auto& work) {
   const nb::gil_scoped_release released;
   return work();
 }

@@ -7,23 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.command import BUILD, ROOT, llvm
+from tests.command import BUILD, ROOT, call, llvm
 
-FOLDERS = [
-    "adapters",
-    "api",
-    "author",
-    "bench",
-    "cli",
-    "dsl",
-    "engine",
-    "examples",
-    "include",
-    "python",
-    "rules",
-    "tests",
-    "verify",
-]
+LIBRARIES = ["adapters", "api", "author", "dsl", "engine", "rules", "verify"]
+FOLDERS = [*LIBRARIES, "bench", "cli", "examples", "include", "python", "tests"]
+# Parsing these for each file would take a third of clang-tidy's time.
+USUAL_HEADERS = """
+    absl/container/flat_hash_map.h absl/container/flat_hash_set.h absl/container/inlined_vector.h fmt/format.h
+    fmt/ranges.h algorithm deque filesystem functional map memory mutex optional ranges set span variant"""
 
 
 def files(pattern):
@@ -39,10 +30,20 @@ def test_clang_format():
     assert complaints(llvm("clang-format"), "--dry-run", "--Werror", *files("*.cpp"), *files("*.h")) == ""
 
 
-def test_clang_tidy():
+def test_clang_tidy(tmp_path):
+    (tmp_path / "usual.h").write_text("".join(f"#include <{header}>\n" for header in USUAL_HEADERS.split()))
+    flags = ["-std=c++20", "-O2", "-DNDEBUG", "-DFMT_SHARED", "-fPIC", "-fpch-instantiate-templates"]
+    call(llvm("clang++"), *flags, "-x", "c++-header", tmp_path / "usual.h", "-o", tmp_path / "usual.pch")
+    tidy = [llvm("clang-tidy"), "-p", BUILD, "--quiet"]
+    quick = [*tidy, *(f"--extra-arg={flag}" for flag in ("-O2", "-include-pch", tmp_path / "usual.pch"))]
+
+    def found_in(path):
+        # The others are built with flags of their own, which the precompiled header does not fit.
+        return complaints(*(quick if path.relative_to(ROOT).parts[0] in LIBRARIES else tidy), path)
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found = pool.map(lambda path: complaints(llvm("clang-tidy"), "-p", BUILD, "--quiet", path), files("*.cpp"))
-    assert "".join(found) == ""
+        found = "".join(pool.map(found_in, files("*.cpp")))
+    assert not found, found
 
 
 def test_rule_files_are_formatted():

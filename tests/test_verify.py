@@ -240,6 +240,6 @@ def test_bad_arguments(verify, tmp_path):
     np.savez(tmp_path / "data.npz", z=np.ones(8))
     assert 'there is no input "z"' in verify(RELU, RELU, "--data", "data.npz", status=2)
     assert "no .npz file" in verify(RELU, RELU, "--data", "before", status=2)
-    assert "in no format that has a runtime" in verify(tmp_path / "data.npz", EXAMPLE, status=2)
+    assert "it is a zip archive of NumPy arrays" in verify(tmp_path / "data.npz", EXAMPLE, status=2)
     assert "cannot read" in verify(tmp_path / "none", EXAMPLE, status=2)
     assert "not of the form" in verify(RELU, RELU, "--dim", "n", status=2)

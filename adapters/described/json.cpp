@@ -39,8 +39,9 @@ class Reader {
   explicit Reader(Source& source) : document_(source.document), graph_(source.description) {}
 
   void read() {
-    if (!document_.at("rewrite_graph").is_number())
+    if (!document_.at("rewrite_graph").is_number()) {
       throw FormatError("\"rewrite_graph\" must be a number, without quotes");
+    }
     if (document_.at("rewrite_graph") != kVersion) {
       throw FormatError(fmt::format("it is a JSON graph of version {}, and this program reads version {}",
                                     printable(document_["rewrite_graph"].dump()), kVersion));
@@ -104,8 +105,9 @@ class Writer {
 
   Json document() const {
     Json json = Json::object();
-    for (const auto& [key, entry] : source_.document.items())
+    for (const auto& [key, entry] : source_.document.items()) {
       json[key] = key == "values" || key == "nodes" ? Json() : entry;
+    }
     if (journal_.opset != old_.opset) json["opset"] = journal_.opset;
     json["values"] = values();
     json["inputs"] = names(journal_.inputs);
@@ -156,8 +158,9 @@ class Writer {
     if (!is_old && !node.name.empty()) json["name"] = node.name;
     if (!node.operands.empty() || json.contains("operands")) json["operands"] = names(node.operands);
     json["results"] = names(node.results);
-    if (is_old ? journal_.opset != old_.opset : !node.attributes.empty())
+    if (is_old ? journal_.opset != old_.opset : !node.attributes.empty()) {
       json["attributes"] = data_json(node.attributes);
+    }
     return json;
   }
 

@@ -123,8 +123,9 @@ const OpDefinition* Library::definition(OpEntry& entry) {
     throw Error((*entry.syntax)[0].span, "an op's definition cannot make the op itself");
   }
   OpDefinition& definition = op_definitions_.emplace_back(compile_op(*this, *entry.module, *entry.syntax));
-  for (const Change& change : definition.changes)
+  for (const Change& change : definition.changes) {
     definition.last_change = std::max(definition.last_change, change.opset);
+  }
   return entry.definition = &definition;
 }
 

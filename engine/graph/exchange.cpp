@@ -132,8 +132,9 @@ rewrite::Data exported(const Graph& graph, const Datum& datum, const Owner& owne
     }
     case Kind::Attributes: {
       rewrite::Attributes entries;
-      for (const Attribute& entry : datum.attributes())
+      for (const Attribute& entry : datum.attributes()) {
         entries.emplace(entry.name, exported(graph, entry.value, owner));
+      }
       return entries;
     }
     default: return notation(graph, datum);

@@ -27,8 +27,8 @@ template <typename Id, typename Item>
 class IdVector : public std::vector<Item> {
  public:
   using std::vector<Item>::vector;
-  Item& operator[](Id id) { return this->data()[index_of(id)]; }
-  const Item& operator[](Id id) const { return this->data()[index_of(id)]; }
+  Item& operator[](Id id) { return std::vector<Item>::operator[](index_of(id)); }
+  const Item& operator[](Id id) const { return std::vector<Item>::operator[](index_of(id)); }
   Id next_id() const { return static_cast<Id>(this->size()); }
   Id add(Item item) {
     this->push_back(std::move(item));

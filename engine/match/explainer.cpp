@@ -274,8 +274,9 @@ rewrite::Explanation Explainer::finish() {
   for (const auto& [key, record] : records_) {
     if (record.fired) continue;
     const NodeId node = node_behind(graph_, record.root);
-    if (!has_matched(record.kind) && index_of(node) < is_own_product_.size() && is_own_product_[index_of(node)])
+    if (!has_matched(record.kind) && index_of(node) < is_own_product_.size() && is_own_product_[index_of(node)]) {
       continue;
+    }
     if (!has_matched(record.kind) && is_gone(record)) {
       if (newest[record.name] != &record || (node != NodeId::None && taking_of(node).rule == &rule_)) continue;
     }

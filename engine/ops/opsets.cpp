@@ -287,8 +287,9 @@ void Forms::lower(NodeId node, std::vector<ValueId>& released) {
   if (has_moved) require_form_in_new_opset(node, before);
 
   for (const UseId use : graph_[node].operands) {
-    if (graph_[use].value != ValueId::None && graph_[graph_[use].value].is_constant())
+    if (graph_[use].value != ValueId::None && graph_[graph_[use].value].is_constant()) {
       released.push_back(graph_[use].value);
+    }
   }
   const Op& op = evaluator_.op_of(node);
   const bool has_one_form =

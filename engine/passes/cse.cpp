@@ -9,6 +9,7 @@
 #include "engine/ops/op_frame.h"
 #include "engine/passes/passes.h"
 #include "engine/rewrite/driver.h"
+#include "engine/tensor/elements.h"
 #include "engine/tensor/fingerprint.h"
 
 namespace rw {
@@ -19,12 +20,12 @@ class Merger {
   explicit Merger(Driver& driver) : driver_(driver), evaluator_(driver.evaluator()), graph_(evaluator_.graph) {}
 
   void run() {
-    // Outer scopes come first, so that inner ones can use their constants. So do outputs, which stay anyway.
-    std::map<std::pair<int, bool>, std::vector<ValueId>> turns;
+    // Outer scopes come first, so that inner ones can use their constants.
+    std::map<int, std::vector<ValueId>> turns;
     for (const ValueId value : graph_.value_ids()) {
-      if (graph_[value].erased || graph_[value].storage != Value::Storage::Dense || graph_[value].use_count == 0)
-        continue;
-      turns[{depth_of(graph_[value].scope), !graph_.is_interface(value)}].push_back(value);
+      const Value& entry = graph_[value];
+      if (entry.erased || entry.storage != Value::Storage::Dense || entry.use_count == 0) continue;
+      turns[depth_of(entry.scope)].push_back(value);
     }
     for (const auto& [turn, values] : turns) {
       for (const ValueId value : values) merge_constant(value);
@@ -35,9 +36,9 @@ class Merger {
  private:
   int depth_of(ScopeId scope) const {
     int depth = 0;
-    for (; graph_[scope].kind == Scope::Kind::Nested && graph_[scope].owner != NodeId::None;
-         scope = graph_[graph_[scope].owner].scope)
-      ++depth;
+    for (; graph_[scope].kind == Scope::Kind::Nested && graph_[scope].owner != NodeId::None; ++depth) {
+      scope = graph_[graph_[scope].owner].scope;
+    }
     return depth;
   }
 
@@ -60,7 +61,6 @@ class Merger {
     const auto is_its_twin = [&](ValueId other) {
       return graph_[other].is_attribute && twin_of(other) == twin_of(value);
     };
-    if (must_stay_unread(value)) return;
     if (!graph_[value].is_attribute || std::ranges::none_of(alike, is_its_twin)) alike.push_back(value);
   }
 
@@ -86,6 +86,13 @@ class Merger {
     if (!type.shape.empty() && type.shape[0] > static_cast<int64_t>(limits::kRank)) return std::nullopt;
     const Datum held = evaluator_.known_value(result);
     std::vector<int64_t> key = {-1, static_cast<int64_t>(type.dtype), std::ssize(type.shape)};
+    // It may be known in full, where it cannot be folded since it lies in a branch.
+    if (held.is(Datum::Kind::Tensor) && !type.quantization) {
+      for (const int64_t item : elements<int64_t>(held.tensor())) {
+        key.insert(key.end(), {static_cast<int64_t>(Datum::Kind::Int), item});
+      }
+      return key;
+    }
     for (const Datum& item : held.is(Datum::Kind::List) ? held.list() : std::span(&held, 1)) {
       if (!item.is(Datum::Kind::Int) && !item.is(Datum::Kind::Symbol)) return std::nullopt;
       key.insert(key.end(), {static_cast<int64_t>(item.kind), item.integer});
@@ -131,29 +138,41 @@ class Merger {
     const IdRange<ValueId> results = graph_[node].results;
     const bool is_plain = graph_[node].role == Node::Role::Compute && op.is_declared() && !op.is(Trait::Identity) &&
                           graph_.scopes_of(node).empty() && !graph_[node].has_control_edges;
-    if (!is_plain || driver_.effect_of(node) != Effect::None) return;
+    if (!is_plain || results.empty() || driver_.effect_of(node) != Effect::None) return;
     evaluator_.reset(0);
     evaluator_.scope = graph_[node].scope;
-    std::vector<NodeId>& alike = nodes_[key_of(node)];
+    auto& [alike, unread] = nodes_[key_of(node)];
     // The walk leaves a nested graph for good.
     while (!alike.empty() && (graph_[alike.back()].erased ||
                               !graph_.is_visible(graph_[alike.back()].results.first, graph_[node].scope))) {
       alike.pop_back();
     }
-    const auto earlier_results = [&] {
-      return evaluator_.arena.list_of(graph_[alike.back()].results, [](ValueId value) { return Datum::of(value); });
-    };
     if (!alike.empty() && only_names_an_output(node) && graph_.is_interface(graph_[alike.back()].results.first)) return;
-    if (!alike.empty() && driver_.replace(results, earlier_results)) return;
-    if (!must_stay_unread(results.first)) alike.push_back(node);
+    if (!alike.empty() && give_way(node, alike.back())) return;
+    if (must_stay_unread(results.first)) return unread.push_back(node);
+    alike.push_back(node);
+    for (const NodeId output : std::exchange(unread, {})) {
+      if (!graph_[output].erased && graph_[output].scope == graph_[node].scope) give_way(output, node);
+    }
   }
+
+  bool give_way(NodeId node, NodeId twin) {
+    return driver_.replace(graph_[node].results, [&] {
+      return evaluator_.arena.list_of(graph_[twin].results, [](ValueId value) { return Datum::of(value); });
+    });
+  }
+
+  struct Equals {
+    std::vector<NodeId> alike;
+    std::vector<NodeId> unread;  // outputs that wait for a later twin, since none can take theirs
+  };
 
   Driver& driver_;
   Evaluator& evaluator_;
   Graph& graph_;
   absl::flat_hash_map<std::pair<const Type*, size_t>, std::vector<ValueId>> constants_;
   absl::flat_hash_map<ValueId, ValueId> twins_;  // equal constants, merged or not
-  absl::flat_hash_map<std::vector<int64_t>, std::vector<NodeId>> nodes_;
+  absl::flat_hash_map<std::vector<int64_t>, Equals> nodes_;
 };
 
 }  // namespace

@@ -38,7 +38,7 @@ void NetworkAdapter::replay(const rewrite::Journal& journal) {
     layer.inputs.clear();
     for (const rewrite::Id operand : node.operands) layer.inputs.push_back(tensors[operand].get());
     layer.output = tensors[node.results.at(0)].get();
-    layer.relu = node.attributes.count("relu") != 0 && node.attributes.at("relu").as<bool>();
+    layer.relu = node.attributes.count("relu") == 1 && node.attributes.at("relu").as<bool>();
   };
   for (const auto& [id, node] : journal.added_nodes) connect(*network_.add_layer({node.op}), node);
   for (const auto& [id, node] : journal.changed_nodes) connect(*network_.layers[id], node);

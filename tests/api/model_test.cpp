@@ -33,7 +33,7 @@ TEST_CASE("a model from memory is the model from its file") {
 
 TEST_CASE("an error carries its span") {
   try {
-    Rules("dialect tflite\nrule r: SQAURE(x) => x");
+    const Rules rules("dialect tflite\nrule r: SQAURE(x) => x");
     FAIL("it compiled");
   } catch (const Error& error) {
     CHECK(error.message() == "tflite has no op `SQAURE`");
@@ -62,7 +62,7 @@ TEST_CASE("what throws leaves the model as it was, whether or not that had chang
   CHECK_THROWS_AS(failing.apply(model), std::domain_error);
   CHECK(model.to_bytes() == contents("model.tflite"));
 
-  Rules("run rename(\"PartitionedCall:0\", \"other\")").apply(model);
+  Rules(R"(run rename("PartitionedCall:0", "other"))").apply(model);
   const std::string renamed = model.to_bytes();
   CHECK_THROWS_AS(failing.apply(model), std::domain_error);
   CHECK(model.to_bytes() == renamed);

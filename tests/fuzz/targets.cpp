@@ -81,7 +81,7 @@ void editor_target(const Parts& parts) {
   const auto frame = [&](const std::string& body) {
     input += "Content-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
   };
-  const auto send = [&](json message) { frame(message.dump(-1, ' ', false, json::error_handler_t::replace)); };
+  const auto send = [&](const json& message) { frame(message.dump(-1, ' ', false, json::error_handler_t::replace)); };
   const std::string& before = parts[0];
   const json document = {{"uri", "untitled:a"}, {"text", before + (parts.size() > 1 ? parts[1] : "")}};
   const json cursor = {{"line", std::ranges::count(before, '\n')},

@@ -5,6 +5,6 @@ from tests.trust.random_check import check_seeds
 
 
 def test_the_standard_rules_keep_results():
-    valid, fired = check_seeds(case, 1000)
+    valid, fired = check_seeds(case, range(1000))
     assert valid > 880
     assert len(fired) > 100

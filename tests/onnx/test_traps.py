@@ -196,10 +196,11 @@ def test_a_declared_rank_counts_in_the_first_run(tmp_path):
     assert rewritten(output).read_bytes() == output.read_bytes()
 
 
-def test_a_constant_merges_into_an_equal_output(tmp_path):
+def test_a_constant_that_equals_an_output_is_settled_in_one_run(tmp_path):
     text = "(int64[1] x) => (int64[1] y, int64[1] k) { y = Add(x, two) k = Neg(minus) }"
     output = rewritten(build(tmp_path, text, two=[2], minus=[-2]))
-    assert [tensor.name for tensor in onnx.load(output).graph.initializer] == ["k"]
+    assert ops(output) == ["Add"]
+    assert rewritten(output).read_bytes() == output.read_bytes()
 
 
 def test_a_branch_that_lost_its_dropout_is_no_longer_random(optimized):

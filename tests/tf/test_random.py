@@ -8,7 +8,7 @@ from tests.trust.random_check import check_seeds
 
 
 def test_random_graphs_keep_their_results():
-    valid, fired = check_seeds(case, 600)
+    valid, fired = check_seeds(case, [*range(600), 1012, 2629])
     assert valid > 540
     files = [*ROOT.glob("rules/tf/optimize/*.rw"), *ROOT.glob("rules/tf/layout/*.rw")]
     rules = {name for file in files for name in re.findall(r"^rule (\w+)", file.read_text(), re.MULTILINE)}

@@ -5,6 +5,6 @@ from tests.trust.random_check import check_seeds
 
 
 def test_the_standard_rules_keep_results():
-    valid, fired = check_seeds(case, 1200)
+    valid, fired = check_seeds(case, range(1200))
     assert valid > 1140
     assert len(fired) > 120

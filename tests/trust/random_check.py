@@ -69,10 +69,10 @@ def check(case):
     return fired + case.fired
 
 
-def check_seeds(case, count):
-    """Gives how many of the first seeds are valid, and how often each rule fired."""
+def check_seeds(case, seeds):
+    """Gives how many of the seeds are valid, and how often each rule fired."""
     valid, fired = 0, Counter()
-    for seed in range(count):
+    for seed in seeds:
         if made := case(seed):
             with noted(f"at seed {seed}"):
                 fired += check(made)

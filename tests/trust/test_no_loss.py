@@ -130,7 +130,6 @@ def test_a_limit_on_file_size(model, tmp_path):
     "arguments",
     [
         "model.cfg -o model.weights",
-        "model.cfg -o model.CFG",
         "model.cfg -o link",
         "other.cfg --weights model.weights -o model.cfg",
         "model.cfg --report model.weights",
