@@ -127,6 +127,8 @@ Model read(const Format& format, std::shared_ptr<const InputFile> file, const fs
     model.adapter->read(model);
   } catch (const FormatError& cause) {
     throw Error(fmt::format("cannot read {}: {}", printable(model.file->path().string()), cause.what()));
+  } catch (const Undefined& cause) {
+    throw Error(fmt::format("cannot read {}: {}", printable(model.file->path().string()), cause.what()));
   }
   model.graph.finish_loading();
   return model;

@@ -95,7 +95,11 @@ Report Rules::apply(Model& target, const ApplyOptions& options) const {
   };
   applying.adapter_pass = [&](std::string_view name, rw::Driver& driver) {
     state.has_changed_provenance = true;
-    return model->adapter->run_pass(name, *model, driver);
+    try {
+      return model->adapter->run_pass(name, *model, driver);
+    } catch (const rw::FormatError& cause) {
+      throw Error(fmt::format("cannot run {}: {}", name, cause.what()));
+    }
   };
   Report report;
   state.all_or_nothing([&] { report = program->apply(model->graph, applying); });

@@ -44,9 +44,7 @@ class OnnxAdapter final : public Adapter {
       model.provenance = read_model(*model.file, model.graph);
     } catch (const protobuf::Damage& damage) {
       throw FormatError(
-          fmt::format("it is damaged or cut short at byte {}: {}", damage.position - bytes.data(), damage.what()));
-    } catch (const Undefined& cause) {
-      throw FormatError(cause.what());
+          fmt::format("it is damaged or cut short at byte {}: {}", damage.position - bytes.data(), damage.cause));
     }
   }
 
@@ -60,11 +58,7 @@ class OnnxAdapter final : public Adapter {
   }
 
   void write(const Model& model, OutputFiles& out, std::vector<std::string>& notes) const override {
-    try {
-      write_model(source_of(model), model.graph, out, notes);
-    } catch (const protobuf::Damage& damage) {
-      throw FormatError(fmt::format("the input is damaged: {}", damage.what()));
-    }
+    write_model(source_of(model), model.graph, out, notes);
   }
 
  private:

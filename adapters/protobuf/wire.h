@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/tensor/tensor.h"
+#include "adapters/adapter.h"
 
 namespace rw::protobuf {
 
@@ -13,9 +13,11 @@ namespace rw::protobuf {
 constexpr uint64_t kLargestMessage = INT32_MAX;
 
 // Bytes that are no message. The caller knows which file `position` points into.
-struct Damage : std::runtime_error {
-  Damage(const char* at, const std::string& cause) : std::runtime_error(cause), position(at) {}
+struct Damage : FormatError {
+  Damage(const char* at, const std::string& cause)
+      : FormatError("the input is damaged: " + cause), position(at), cause(cause) {}
   const char* position;
+  std::string cause;
 };
 
 struct Field {

@@ -30,9 +30,7 @@ class TfAdapter final : public Adapter {
       const bool is_in_file = model.file->holds({damage.position, 1});
       throw FormatError(fmt::format("it is damaged or cut short{}: {}",
                                     is_in_file ? fmt::format(" at byte {}", damage.position - bytes.data()) : "",
-                                    damage.what()));
-    } catch (const Undefined& cause) {
-      throw FormatError(cause.what());
+                                    damage.cause));
     }
   }
 
@@ -63,11 +61,7 @@ class TfAdapter final : public Adapter {
   }
 
   void write(const Model& model, OutputFiles& out, std::vector<std::string>& notes) const override {
-    try {
-      write_model(model, source_of(model), out, notes);
-    } catch (const protobuf::Damage& damage) {
-      throw FormatError(fmt::format("the input is damaged: {}", damage.what()));
-    }
+    write_model(model, source_of(model), out, notes);
   }
 
  private:

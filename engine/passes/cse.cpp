@@ -88,7 +88,7 @@ class Merger {
     std::vector<int64_t> key = {-1, static_cast<int64_t>(type.dtype), std::ssize(type.shape)};
     // It may be known in full, where it cannot be folded since it lies in a branch.
     if (held.is(Datum::Kind::Tensor) && !type.quantization) {
-      for (const int64_t item : elements<int64_t>(held.tensor())) {
+      for (const int64_t item : elements<int64_t>(*held.tensor)) {
         key.insert(key.end(), {static_cast<int64_t>(Datum::Kind::Int), item});
       }
       return key;
