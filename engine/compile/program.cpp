@@ -39,7 +39,8 @@ class StageBuilder {
     include(module, program_.stages);
   }
 
-  void require_skipped_rules_exist() const {
+  void finish() {
+    program_.stages.push_back(std::move(last_));
     for (const std::string& name : options_.skipped_rules) {
       if (std::ranges::find(names_, name) == names_.end()) {
         throw Error(fmt::format("there is no rule `{}` to skip", printable(name)),
@@ -100,12 +101,15 @@ class StageBuilder {
                   "the first is at " + first->second.location().str());
     }
     if (is_skipped(rule)) return;
+    if (rule.last && !is_new) return;
     if (stages.empty()) stages.emplace_back();
-    stages.back().rules.push_back(&program_.rules.emplace_back(std::move(rule)));
+    Stage& stage = rule.last ? last_ : stages.back();
+    stage.rules.push_back(&program_.rules.emplace_back(std::move(rule)));
   }
 
   Program& program_;
   const CompileOptions& options_;
+  Stage last_;
   std::set<const Module*> included_;
   std::map<std::pair<const Module*, std::string>, Span> defined_;
   std::vector<std::string> names_;
@@ -142,7 +146,7 @@ std::unique_ptr<Program> compile(std::string dialect, std::span<const RuleSource
   for (size_t i = 0; i < modules.size(); ++i) {
     builder.add_source(*modules[i], sources[i].kind == RuleSource::Kind::File);
   }
-  builder.require_skipped_rules_exist();
+  builder.finish();
   build_trees(program->stages);
 
   for (size_t i = 0; options.with_tests && i < modules.size(); ++i) {

@@ -33,8 +33,8 @@ void read_options(ExpressionCompiler& compiler, const Syntax& options, Rule& rul
     const Syntax& name = option->is(Kind::Keyword) ? (*option)[0] : *option;
     if (option->is_name("once") || option->is_name("shared")) {
       (option->is_name("once") ? rule.once : rule.shared) = true;
-    } else if (option->is_name("fallback")) {
-      rule.fallback = true;
+    } else if (option->is_name("fallback") || option->is_name("last")) {
+      (option->is_name("last") ? rule.last : rule.fallback) = true;
     } else if (name.is_name("inexact")) {
       rule.inexact = is_inexact(compiler, *option);
     } else if (name.is_name("priority")) {
@@ -44,7 +44,7 @@ void read_options(ExpressionCompiler& compiler, const Syntax& options, Rule& rul
       }
       rule.priority = value.constant.integer;
     } else {
-      const std::vector<std::string> known = {"once", "shared", "priority", "fallback", "inexact"};
+      const std::vector<std::string> known = {"once", "shared", "priority", "fallback", "inexact", "last"};
       throw Error(option->span, fmt::format("unknown option `{}`", printable(option->text())),
                   suggestion_or_list(name.text(), known, "options"));
     }

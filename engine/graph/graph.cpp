@@ -264,6 +264,7 @@ void Graph::unlist_control_edge(NodeId owner, NodeId other, bool is_before) {
   if (place < list.size()) control_places_.at({owner, list[place], is_before}) = place;
   control_places_.erase({owner, other, is_before});
   control_places_.erase({other, owner, !is_before});
+  nodes_[owner].has_control_edges = !control_edges_[owner].before.empty() || !control_edges_[owner].after.empty();
 }
 
 void Graph::move_before(NodeId node, NodeId before) {

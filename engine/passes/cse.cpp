@@ -53,7 +53,10 @@ class Merger {
       twins_[value] = twin_of(other);
       const bool both_in_file = !graph_[value].is_attribute && !graph_[other].is_attribute;
       const bool both_inner = !graph_.is_interface(value) && !graph_.is_interface(other);
-      if (both_in_file && both_inner && graph_.is_visible(other, graph_[value].scope)) {
+      // A runtime may have to see that an operand is empty, and look only into the graph in hand.
+      const bool is_near = graph_[other].scope == graph_[value].scope ||
+                           (element_count(tensor.shape) > 0 && graph_.is_visible(other, graph_[value].scope));
+      if (both_in_file && both_inner && is_near) {
         evaluator_.reset(0);
         if (driver_.replace({value, 1}, [&] { return evaluator_.arena.list(std::array{Datum::of(other)}); })) return;
       }

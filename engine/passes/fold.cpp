@@ -25,9 +25,13 @@ class Folder {
         [&](NodeId node) {
           const IdRange<ValueId> results = graph_[node].results;
           if (graph_[node].role != Node::Role::Compute || results.empty()) return;
-          if (!has_static_results(node)) {
+          const bool is_derived = evaluator_.conventions.types_are_hints && has_dynamic_operand(node);
+          if (is_derived || !has_static_results(node)) {
             const std::span<const Datum> types = inferred_types(evaluator_, node);
-            for (size_t i = 0; i < types.size(); ++i) learn(results[i], *types[i].type);
+            for (size_t i = 0; i < types.size(); ++i) {
+              if (is_derived) forget_numbers(results[i], *types[i].type);
+              learn(results[i], *types[i].type);
+            }
           }
           if (has_static_results(node) && evaluator_.op_of(node).definition().value) visit(node);
         });
@@ -42,6 +46,27 @@ class Folder {
       if (!graph_[result].type->is_static() || graph_[result].type->dtype == DType::Unknown) return false;
     }
     return true;
+  }
+
+  bool has_dynamic_operand(NodeId node) const {
+    for (const UseId use : graph_[node].operands) {
+      if (graph_[use].value != ValueId::None && !graph_[graph_[use].value].type->is_static()) return true;
+    }
+    return false;
+  }
+
+  // An op that has gone may have fixed a dimension. The next reader will have a symbol there, and so prove other
+  // things.
+  void forget_numbers(ValueId value, const Type& inferred) {
+    Type type = *graph_[value].type;
+    if (inferred.is_static() || type.shape.size() != inferred.shape.size()) return;
+    if (graph_[value].scope == ScopeId{} && graph_[value].boundary_uses > 0) return;
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+      if (inferred.shape[axis] < kAnyExtent) type.shape[axis] = inferred.shape[axis];
+    }
+    const Type* before = graph_[value].type;
+    graph_.set_type(value, graph_.interner.type(type));
+    if (graph_[value].type != before) driver_.count_insight();
   }
 
   int64_t bytes_of(ValueId value) const {

@@ -39,6 +39,7 @@ struct Rule {
   int64_t priority = 0;
   bool once = false;
   bool shared = false;
+  bool last = false;      // it runs after all stages
   bool fallback = false;  // it is meant for what earlier rules match but cannot rewrite
   bool inexact = false;   // it changes results on purpose
   bool from_standard_library = false;

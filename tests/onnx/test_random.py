@@ -3,8 +3,11 @@
 from tests.onnx.random_graphs import case
 from tests.trust.random_check import check_seeds
 
+# Seeds whose graphs have what the first ones lack.
+RARE = [100075, 106839]
+
 
 def test_the_standard_rules_keep_results():
-    valid, fired = check_seeds(case, range(1000))
+    valid, fired = check_seeds(case, [*range(1000), *RARE])
     assert valid > 880
     assert len(fired) > 100

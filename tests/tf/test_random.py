@@ -6,9 +6,12 @@ from tests.command import ROOT
 from tests.tf.random_graphs import case
 from tests.trust.random_check import check_seeds
 
+# Seeds whose graphs have what the first ones lack.
+RARE = [1012, 2629]
+
 
 def test_random_graphs_keep_their_results():
-    valid, fired = check_seeds(case, [*range(600), 1012, 2629])
+    valid, fired = check_seeds(case, [*range(600), *RARE])
     assert valid > 540
     files = [*ROOT.glob("rules/tf/optimize/*.rw"), *ROOT.glob("rules/tf/layout/*.rw")]
     rules = {name for file in files for name in re.findall(r"^rule (\w+)", file.read_text(), re.MULTILINE)}

@@ -57,6 +57,8 @@ def error_bounds(pack, quantizes_once):
         if pack == "std/no_requantize" and given < 1 and y.op == "QUANTIZE" and x.dtype == y.dtype:
             # The first rounding, which is spared, was worth half a step of its own.
             return 1 + math.ceil(x.steps[0] / y.steps[0])
+        if pack == "std/float_io" and y.op == "DEQUANTIZE" and x.op is None:
+            return ROUNDED  # the caller computes it now
         is_hybrid = y.op in LAYERS and x.is_float and y.operands[1].steps
         if given >= 1 or (given and y.op in JUMPS) or (is_hybrid and (given or pack == "std/target/micro")):
             return math.inf

@@ -3,8 +3,11 @@
 from tests.tflite.random_graphs import case
 from tests.trust.random_check import check_seeds
 
+# Seeds whose graphs have what the first ones lack.
+RARE = [40219, 43406, 44980, 46156, 46264, 47035]
+
 
 def test_the_standard_rules_keep_results():
-    valid, fired = check_seeds(case, range(1200))
+    valid, fired = check_seeds(case, [*range(1200), *RARE])
     assert valid > 1140
     assert len(fired) > 120
