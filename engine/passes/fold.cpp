@@ -3,13 +3,15 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "engine/eval/operators.h"
-#include "engine/graph/walk.h"
 #include "engine/passes/passes.h"
 #include "engine/rewrite/driver.h"
 #include "engine/rewrite/inference.h"
 
 namespace rw {
 namespace {
+
+// What lies between costs time and memory, though the file never holds it.
+constexpr int64_t kLargestInner = int64_t{1} << 24;
 
 class Folder {
  public:
@@ -20,7 +22,7 @@ class Folder {
     const auto learn = [&](ValueId value, const Type& type) {
       if (update_type(graph_, value, type)) driver_.count_insight();
     };
-    walk(
+    walk_with_calls(
         graph_, [&](NodeId node) { for_each_passed_type(evaluator_, node, learn); },
         [&](NodeId node) {
           const IdRange<ValueId> results = graph_[node].results;
@@ -77,12 +79,12 @@ class Folder {
   void visit(NodeId node) {
     const Type& type = *graph_[graph_[node].results.first].type;
     size_t unknown_operands = 0;
-    bool follows_costly = false;
+    int64_t costly_bytes = -1;  // of its largest operand that is not folded yet
     for (const UseId use : graph_[node].operands) {
       const ValueId value = graph_[use].value;
       if (value == ValueId::None) continue;
       if (graph_[value].type->quantization && is_float(type.dtype)) return;  // quantization stays
-      follows_costly = follows_costly || costly_.contains(graph_[value].producer);
+      if (costly_.contains(graph_[value].producer)) costly_bytes = std::max(costly_bytes, bytes_of(value));
       unknown_operands +=
           costly_.contains(graph_[value].producer) || evaluator_.stored_constant(value) != ValueId::None ? 0 : 1;
     }
@@ -92,7 +94,8 @@ class Folder {
                                       graph_[graph_.operand(node, 0)].is_constant() &&
                                       !evaluator_.op_of(node).is(Trait::Elementwise);
     if (unknown_operands > 0 && !is_short_list && !starts_with_constant) return;
-    if ((follows_costly || !fold_region(std::array{node})) && unknown_operands == 0) {
+    const bool waits = costly_bytes >= 0 && (!is_short_list || costly_bytes > kLargestInner);
+    if ((waits || !fold_region(std::array{node})) && unknown_operands == 0) {
       costly_.insert(node);
       costly_in_order_.push_back(node);
     }
@@ -122,8 +125,6 @@ class Folder {
 
   // Sizes are known before anything is computed. False if the file would grow too much.
   bool fold_region(std::span<const NodeId> region) {
-    // What lies between costs time and memory, though the file never holds it.
-    constexpr int64_t kLargestInner = int64_t{1} << 24;
     const absl::flat_hash_set<NodeId> inside(region.begin(), region.end());
     absl::flat_hash_map<ValueId, uint32_t> inner_uses;
     int64_t freed = 0;

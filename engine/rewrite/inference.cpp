@@ -1,7 +1,11 @@
 #include "engine/rewrite/inference.h"
 
+#include <fmt/format.h>
+
+#include "dsl/error.h"
 #include "engine/graph/walk.h"
 #include "engine/ops/op_frame.h"
+#include "engine/text/notation.h"
 
 namespace rw {
 namespace {
@@ -15,6 +19,8 @@ std::span<const Datum> types_from(Evaluator& evaluator, NodeId node, Datum (OpFr
     if (types.is(Datum::Kind::List)) return types.list();
   } catch (const Undefined&) {
     return {};  // a model may hold nodes that its ops' definitions would refuse
+  } catch (const Misuse& cause) {
+    throw Error(fmt::format("{} does not fit its op: {}", describe(evaluator.graph, node), cause.what()));
   }
   return {};
 }
@@ -149,6 +155,10 @@ void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<v
       action(graph.boundary_value(inputs[i]), *(types.size() == inputs.size() ? types[i].type : open));
     }
   }
+}
+
+void walk_with_calls(Graph& graph, absl::FunctionRef<void(NodeId)> enter, absl::FunctionRef<void(NodeId)> leave) {
+  walk_callers_first(graph, enter, leave);
 }
 
 bool update_type(Graph& graph, ValueId value, const Type& inferred) {

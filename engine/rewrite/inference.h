@@ -19,6 +19,9 @@ std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node);
 // Calls `action` with each input of the node's nested graphs, and the interned type that the definition passes to it.
 void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<void(ValueId, const Type&)> action);
 
+// Like `walk`, but a function comes after its calls, and its inputs first get the element types on which those agree.
+void walk_with_calls(Graph& graph, absl::FunctionRef<void(NodeId)> enter, absl::FunctionRef<void(NodeId)> leave);
+
 // Adds to what is known of a value, where `inferred` is the more recent. Whether anything was new.
 bool update_type(Graph& graph, ValueId value, const Type& inferred);
 

@@ -145,7 +145,11 @@ class Judge:
         if not self.peak < 1e3:
             raise ValueError("its floats get out of hand")
         if kernels != OWN:
-            self.expected = Run(model, kernels).results(self.inputs)
+            own, self.expected = self.expected, Run(model, kernels).results(self.inputs)
+            if not all(
+                np.allclose(*pair, rtol=0, atol=self.peak * 1e-3) for pair in zip(own, self.expected, strict=True)
+            ):
+                raise ValueError("the delegate gets the original wrong")
 
     def adapted(self, pack, run, kernels):
         """The inputs for a model whose interface may have changed, and what the original gives for the same numbers."""
@@ -159,7 +163,7 @@ class Judge:
             is_turned = pack == "std/nhwc_input" and list(now["shape_signature"]) != list(was["shape_signature"])
             new.append(value.transpose(0, 2, 3, 1) if is_turned else value)
         is_known = pack not in TAKE_INTEGERS and kernels == self.kernels
-        return new, self.expected if is_known else Run(self.model, kernels).results(old)
+        return new, self.expected if is_known else Run(self.model, kernels, keeps_all=True).results(old)
 
     def __call__(self, pack, model):
         try:
