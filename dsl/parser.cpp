@@ -104,7 +104,9 @@ void TreeBuilder::fail(const char* position, std::string_view expected) const {
                 fmt::format("expected {}, but the {} ends", expected, found.empty() ? "text" : "line"),
                 hint_for(expected, ""));
   }
-  const bool on_later_line = std::string_view(token_end_, position).find_first_of("\r\n") != std::string_view::npos;
+  // A try that was given up may have read past this place.
+  const std::string_view gap(std::min(token_end_, position), position);
+  const bool on_later_line = gap.find_first_of("\r\n") != std::string_view::npos;
   throw Error(
       {&tree_.source, offset(position), static_cast<uint32_t>(offset(position) + found.size())},
       fmt::format("expected {}, but found `{}`", expected, printable(found)),

@@ -52,7 +52,7 @@ class Merger {
       if (graph_[other].erased || !identical(graph_.constant(other), tensor)) continue;
       twins_[value] = twin_of(other);
       const bool both_in_file = !graph_[value].is_attribute && !graph_[other].is_attribute;
-      const bool both_inner = !graph_.is_interface(value) && !graph_.is_interface(other);
+      const bool both_inner = is_inner(value) && is_inner(other);
       // A runtime may have to see that an operand is empty, and look only into the graph in hand.
       const bool is_near = graph_[other].scope == graph_[value].scope ||
                            (element_count(tensor.shape) > 0 && graph_.is_visible(other, graph_[value].scope));
@@ -66,6 +66,8 @@ class Merger {
     };
     if (!graph_[value].is_attribute || std::ranges::none_of(alike, is_its_twin)) alike.push_back(value);
   }
+
+  bool is_inner(ValueId value) const { return !graph_.is_interface(value) && !must_stay_unread(value); }
 
   // The file of an open graph may tell an output only by that.
   bool must_stay_unread(ValueId id) const {
@@ -146,9 +148,11 @@ class Merger {
     evaluator_.scope = graph_[node].scope;
     auto& [alike, unread] = nodes_[key_of(node)];
     // The walk leaves a nested graph for good.
-    while (!alike.empty() && (graph_[alike.back()].erased ||
-                              !graph_.is_visible(graph_[alike.back()].results.first, graph_[node].scope))) {
-      alike.pop_back();
+    for (; !alike.empty(); alike.pop_back()) {
+      const ValueId result = graph_[alike.back()].results.first;
+      if (graph_[alike.back()].erased || !graph_.is_visible(result, graph_[node].scope)) continue;
+      if (!must_stay_unread(result)) break;
+      unread.push_back(alike.back());  // it has taken an output's name since
     }
     if (!alike.empty() && only_names_an_output(node) && graph_.is_interface(graph_[alike.back()].results.first)) return;
     if (!alike.empty() && give_way(node, alike.back())) return;

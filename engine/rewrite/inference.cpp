@@ -21,6 +21,11 @@ std::span<const Datum> types_from(Evaluator& evaluator, NodeId node, Datum (OpFr
     return {};  // a model may hold nodes that its ops' definitions would refuse
   } catch (const Misuse& cause) {
     throw Error(fmt::format("{} does not fit its op: {}", describe(evaluator.graph, node), cause.what()));
+  } catch (const Error& error) {
+    // A user's own definition is likelier to be wrong than the model.
+    if (!error.location() || !error.location()->file.starts_with("std/")) throw;
+    throw Error(fmt::format("{} does not fit its op: {}", describe(evaluator.graph, node), error.message()),
+                "see " + error.location()->str());
   }
   return {};
 }

@@ -254,6 +254,11 @@ def lower(graph):
             node.attr["_lower_using_switch_merge"].b = True
 
 
+def is_lowered_in_a_branch(graph):
+    ops = {node.op for node in graph.node}
+    return "Switch" in ops and any(op.endswith(("If", "While", "Case")) for op in ops)
+
+
 def with_signature(graph, inputs, outputs):
     meta_graph = tf.MetaGraphDef(graph_def=graph)
     meta_graph.meta_info_def.tags.append("serve")
@@ -289,7 +294,8 @@ def case(seed):
     grow(g, g.random.randint(3, 10))
     remove_loose_ends(g)
     decorate(g)
-    if (layout := g.pick("nchw", "nhwc")) == "nchw":
+    # Lowered, an op may ignore a dead operand, so that a Merge gets two values.
+    if (layout := g.pick("nchw", "nhwc")) == "nchw" and not is_lowered_in_a_branch(graph):
         lower(graph)
     read = {name for node in graph.node for name in sources(node)}
     read |= {node.name for node in graph.node if node.op in ("Const", "Placeholder")}

@@ -39,6 +39,10 @@ TEST_CASE("an error's column counts characters") {
   CHECK(place == "test.rw:2:16");
 }
 
+TEST_CASE("an error may lie before what a failed try has read") {
+  CHECK_THROWS_WITH_AS(grouped("(a not\u0716n b)"), doctest::Contains("expected"), Error);
+}
+
 TEST_CASE("nesting past the limit is an error, not an overflow") {
   CHECK_THROWS_AS(grouped(std::string(100'000, '(')), Error);
   CHECK_THROWS_AS(grouped(std::string(100'000, '-') + "1"), Error);
