@@ -67,7 +67,13 @@ class Merger {
     if (!graph_[value].is_attribute || std::ranges::none_of(alike, is_its_twin)) alike.push_back(value);
   }
 
-  bool is_inner(ValueId value) const { return !graph_.is_interface(value) && !must_stay_unread(value); }
+  // A file holds a constant that waits for something inside the node that does, so merging it would save nothing.
+  bool is_inner(ValueId value) const {
+    if (graph_.is_interface(value) || must_stay_unread(value)) return false;
+    if (graph_[value].use_count != 1) return true;
+    const NodeId user = graph_[graph_[value].first_use].user;
+    return !graph_[user].has_control_edges || !evaluator_.op_of(user).is(Trait::Identity);
+  }
 
   // The file of an open graph may tell an output only by that.
   bool must_stay_unread(ValueId id) const {

@@ -238,8 +238,9 @@ def test_a_link_out_of_the_folder_is_not_followed(saved):
         ('node { name: "a" op: "Neg" }', "it needs 1 input, but has 0"),
         ('node { name: "a" op: "Const" }', "it has no value"),
         (
-            'node { name: "a" op: "VarHandleOp" } node { name: "b" op: "ReadVariableOp" input: "a" attr { key: "dtype" value { s: "f" } } }',
-            'ReadVariableOp "b"',
+            'node { name: "a" op: "VarHandleOp" }'
+            'node { name: "b" op: "ReadVariableOp" input: "a" attr { key: "dtype" value { s: "f" } } }',
+            'ReadVariableOp "b" does not fit its op',
         ),
         ('node { name: "a"\n opp: "Neg" }', "line 2, column"),
     ],
