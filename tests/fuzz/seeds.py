@@ -67,6 +67,8 @@ def seeds(folder):
     for index, text in enumerate(rule_texts()):
         yield "rules", [text]
         if index % 4 == 0:
+            # Without op definitions to parse, an input runs many times as fast.
+            text = re.sub(rb"^dialect \w+", b"dialect custom", text, flags=re.MULTILINE) if index % 8 else text
             yield "lsp", [text[: len(text) // 2], text[len(text) // 2 :], message, b"Content-Length: 2\r\n\r\n{}"]
 
 

@@ -88,11 +88,10 @@ void editor_target(const Parts& parts) {
                        {"character", before.size() - (before.rfind('\n') + 1)}};
   send({{"id", 0}, {"method", "initialize"}, {"params", {{"capabilities", json::object()}}}});
   send({{"method", "textDocument/didOpen"}, {"params", {{"textDocument", document}}}});
-  for (const std::string request : {"completion", "hover", "definition", "formatting"}) {
-    send({{"id", 1},
-          {"method", "textDocument/" + request},
-          {"params", {{"textDocument", document}, {"position", cursor}}}});
-  }
+  const std::array<std::string, 4> requests = {"completion", "hover", "definition", "formatting"};
+  send({{"id", 1},
+        {"method", "textDocument/" + requests.at(before.size() % requests.size())},
+        {"params", {{"textDocument", document}, {"position", cursor}}}});
   for (size_t i = 2; i + 1 < parts.size(); ++i) frame(parts[i]);
   if (parts.size() > 2) input += parts.back();
   using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
