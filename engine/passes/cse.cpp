@@ -69,10 +69,11 @@ class Merger {
 
   // A file holds a constant that waits for something inside the node that does, so merging it would save nothing.
   bool is_inner(ValueId value) const {
-    if (graph_.is_interface(value) || must_stay_unread(value)) return false;
-    if (graph_[value].use_count != 1) return true;
+    if (graph_[value].use_count == 0 || graph_.is_interface(value) || must_stay_unread(value)) return false;
     const NodeId user = graph_[graph_[value].first_use].user;
-    return !graph_[user].has_control_edges || !evaluator_.op_of(user).is(Trait::Identity);
+    const Op& op = evaluator_.op_of(user);
+    const bool is_held = graph_[value].use_count == 1 && graph_[user].has_control_edges && op.is(Trait::Identity);
+    return !is_held && !op.has_tag("renames");
   }
 
   // The file of an open graph may tell an output only by that.
@@ -149,7 +150,7 @@ class Merger {
     const IdRange<ValueId> results = graph_[node].results;
     const bool is_plain = graph_[node].role == Node::Role::Compute && op.is_declared() && !op.is(Trait::Identity) &&
                           graph_.scopes_of(node).empty() && !graph_[node].has_control_edges;
-    if (!is_plain || results.empty() || driver_.effect_of(node) != Effect::None) return;
+    if (!is_plain || results.empty() || op.has_tag("renames") || driver_.effect_of(node) != Effect::None) return;
     evaluator_.reset(0);
     evaluator_.scope = graph_[node].scope;
     auto& [alike, unread] = nodes_[key_of(node)];

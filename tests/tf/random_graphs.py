@@ -11,7 +11,6 @@ from tests.tf.random_steps import CHAINS, DTYPES, STEPS, concatenate, in_turn, s
 from tests.tf.runtime import CONFIG, quick_outputs, tf
 from tests.trust.random_check import Case
 
-SEVERAL_RESULTS = ("Unpack", "Split", "SplitV", "PartitionedCall", "StatefulPartitionedCall", "IdentityN")
 TOLERANCE = 1e-4  # of a result's largest element, where a rule may change the rounding
 
 
@@ -278,15 +277,6 @@ def assert_same(value, expected, actual):
     assert same, f"{value.name} is {actual.ravel()[:6]}, not {expected.ravel()[:6]}"
 
 
-def name_constant_results(g, outputs, expected):
-    """Folded outputs of one node are written as an IdentityN, whose equal constants only a second run merges."""
-    several = {node.name for node in g.nodes if node.op in SEVERAL_RESULTS or node.op.startswith("f")}
-    same = {v.node for v, *ys in zip(outputs.values(), *expected, strict=True) if np.array_equal(*ys)}
-    values = [g.op("Identity", v) if v.node in several & same else v for v in outputs.values()]
-    outputs.clear()
-    outputs.update({v.name: v for v in values})
-
-
 def case(seed):
     graph = tf.GraphDef()
     g = Builder(random.Random(seed), graph, graph.node)
@@ -309,8 +299,6 @@ def case(seed):
     floats = [y for run in expected or [] for y in map(np.asarray, run) if y.dtype.kind == "f"]
     if not expected or not all(np.isfinite(y).all() for y in floats):
         return None
-
-    name_constant_results(g, outputs, expected)
 
     def judge(pack, result):
         written = tf.MetaGraphDef.FromString(result).graph_def.SerializeToString() if is_signed else result
