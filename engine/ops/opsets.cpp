@@ -265,10 +265,16 @@ void Forms::require_form_in_new_opset(NodeId node, int before) {
       }
     }
   }
-  OpFrame frame(evaluator_, node);
-  frame.run_lets();
-  for (const Requirement& requirement : frame.definition().requirements) {
-    if (frame.test(requirement.condition).is_false()) refuse(requirement.message);
+  const auto fails_in = [&](int version, const Requirement& requirement) {
+    graph_.set_opset(evaluator_.scope, version);
+    OpFrame frame(evaluator_, node);
+    frame.run_lets();
+    return frame.test(requirement.condition).is_false();
+  };
+  // What has always failed may lie in a branch that never runs.
+  for (const Requirement& requirement : evaluator_.op_of(node).definition().requirements) {
+    const bool has_failed = fails_in(before, requirement);
+    if (fails_in(opset, requirement) && !has_failed) refuse(requirement.message);
   }
 }
 

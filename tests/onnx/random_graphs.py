@@ -69,7 +69,7 @@ def case(seed):
     g = Builder(seed)
     model, expected = generate(g), {}
     try:
-        if g.chance(0.3):
+        if g.chance(0.3) and g.opset != 10:  # where it infers that a slice keeps a named dimension
             model = onnx.shape_inference.infer_shapes(model)
         onnx.checker.check_model(model, full_check=True)
         original = runtime.session(model)
@@ -87,7 +87,7 @@ def case(seed):
     def judge(pack, written):
         after = onnx.load_from_string(written)
         onnx.checker.check_model(written, full_check=True)
-        # In opset 10, ONNX infers that a slice keeps a named dimension, and the runtime shares buffers by that.
+        # The runtime shares buffers by what ONNX infers.
         session = runtime.session(written, shares_buffers=g.opset != 10)
         for size, arrays in expected.items():
             for old, new in zip(arrays, results(session, g, size), strict=True):
@@ -100,10 +100,10 @@ def case(seed):
     packs = ["std/optimize", "std/decompose", "std/loops", "std/squeeze_if"]
     packs += RETYPING * (not g.defaults and g.chance(0.5))
     # A newer opset is refused for an attribute that refers to its function's, for operands that may not broadcast, and
-    # for a branch that could only fail.
+    # for padding of an unknown type.
     ops = set(runtime.ops(model))
     is_stuck = any(f.attribute for f in g.functions) or (g.opset < 8 and VARIADIC & ops)
-    is_stuck = is_stuck or (g.opset < 13 and {"If", "Squeeze"} <= ops)
+    is_stuck = is_stuck or (g.opset < 11 and g.functions and "Pad" in ops)
     # ONNX Runtime has a PRelu of doubles only for old opsets.
     is_stuck = is_stuck or ("PRelu" in ops and any(getattr(v.runs[0], "dtype", None) == "float64" for v in g.values))
     if g.chance(0.5 if g.opset < 13 else 0.1) and not is_stuck:
