@@ -149,6 +149,8 @@ ExitStatus apply_rules(const RewriteOptions& options) {
                                       .names_authors = options.verifies || !options.page.empty(),
                                       .validates = std::getenv("REWRITE_VALIDATE") != nullptr});
   seconds.rewrite = stopwatch.lap();
+  constexpr size_t kManyOps = 500'000;
+  if (report.nodes_before > kManyOps) release_freed_memory();
   refuse_to_overwrite(options, output, model);
   if (!options.quiet && options.lists_rules) write(stdout, rule_lines(report));
   for (const rewrite::Explanation& explanation : report.explanations) write(stdout, "\n" + explanation.str());

@@ -9,6 +9,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
+#include "engine/io/large_pages.h"
 #include "python/data.h"
 #include "rewrite/rewrite.h"
 
@@ -106,7 +109,11 @@ void bind_model(nb::module_& module) {
       .def("to_bytes",
            [](const Model& self) {
              const std::string bytes = released([&, watch = watching(nb::none())] { return self.to_bytes(watch); });
-             return nb::bytes(bytes.data(), bytes.size());
+             nb::bytes copy(static_cast<const void*>(nullptr), bytes.size());
+             char* start = PyBytes_AsString(copy.ptr());
+             prefer_large_pages(start, bytes.size());
+             std::ranges::copy(bytes, start);
+             return copy;
            })
       .def("dialect", &Model::dialect, Released())
       .def("files", &Model::files, Released())

@@ -12,6 +12,7 @@
 #include "dsl/error.h"
 #include "dsl/text.h"
 #include "engine/io/held_signals.h"
+#include "engine/io/large_pages.h"
 #include "engine/io/mapped_pages.h"
 
 namespace rw {
@@ -116,6 +117,11 @@ void OutputFile::copy(const InputFile& source, std::string_view bytes) {
 }
 
 void OutputFile::pad_to(uint64_t position) { write(std::string(position - size_, '\0')); }
+
+void OutputFile::reserve(size_t size) {
+  memory_.reserve(size);
+  prefer_large_pages(memory_.data(), size);
+}
 
 std::string OutputFile::take() {
   flush();

@@ -33,7 +33,7 @@ class OutputFile {
   const std::filesystem::path& target() const { return target_; }
   bool replaces() const { return replaces_; }
   bool is_device() const { return temporary_.empty(); }
-  void reserve(size_t size) { memory_.reserve(size); }
+  void reserve(size_t size);
   std::string take();
 
  private:
