@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <charconv>
@@ -155,6 +156,9 @@ class BodyReader {
         throw FormatError(fmt::format("two nodes are named {}", quote(node.name)));
       }
       const auto [known, is_new] = signatures_.try_emplace(node.op);
+      if (is_new && !std::ranges::all_of(node.op, absl::ascii_isgraph)) {
+        throw FormatError(fmt::format("the op of {} is {}, which is no name", quote(node.name), quote(node.op)));
+      }
       node.signature = is_new ? known->second = source_.signatures.find(node.op) : known->second;
       has_unknown_ops = has_unknown_ops || node.signature == nullptr;
       source_.has_devices = source_.has_devices || !node.device.empty();

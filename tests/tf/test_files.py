@@ -237,6 +237,7 @@ def test_a_link_out_of_the_folder_is_not_followed(saved):
         ('node { name: "a" op: "Placeholder" } node { name: "b" op: "Neg" input: "a:1" }', "that node has 1 result"),
         ('node { name: "a" op: "Neg" }', "it needs 1 input, but has 0"),
         ('node { name: "a" op: "Const" }', "it has no value"),
+        ('node { name: "a" op: "\\006" }', "which is no name"),
         (
             'node { name: "a" op: "VarHandleOp" }'
             'node { name: "b" op: "ReadVariableOp" input: "a" attr { key: "dtype" value { s: "f" } } }',
