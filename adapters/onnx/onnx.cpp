@@ -14,12 +14,11 @@ class OnnxAdapter final : public Adapter {
 
   // The format has no magic number. A TensorFlow SavedModel starts alike, with a version of 1.
   bool recognises(std::string_view bytes) const override {
-    constexpr int64_t kFarOff = 64;
     bool has_version = false;
     try {
       for (const Field& field : Fields(bytes.substr(0, protobuf::kLargestMessage))) {
         if (field.number != ModelFields::kIrVersion) continue;
-        has_version = field.integer() >= 3 && field.integer() < kFarOff;
+        has_version = is_ir_version(field.integer());
         break;
       }
     } catch (const protobuf::Damage&) {

@@ -76,6 +76,9 @@ class Reader {
   void read() {
     const std::string_view model = source_.file.bytes();
     source_.ir_version = protobuf::integer_of(model, ModelFields::kIrVersion);
+    if (!is_ir_version(source_.ir_version)) {
+      throw FormatError(fmt::format("it states its IR version again, as {}", source_.ir_version));
+    }
     const Parts graphs = all_of(model, ModelFields::kGraph);
     if (graphs.size() != 1) {
       throw FormatError(graphs.empty() ? "it has no graph; is it cut short?" : "it has several main graphs");

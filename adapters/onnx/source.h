@@ -18,6 +18,11 @@ using protobuf::Message;
 constexpr int64_t kFirstIrWithDefaults = 4;
 constexpr int64_t kFirstIrWithFunctions = 8;
 
+inline bool is_ir_version(int64_t number) {
+  constexpr int64_t kFarOff = 64;
+  return number >= 3 && number < kFarOff;
+}
+
 struct StoredValue {
   std::string_view info;    // its `value_info`, or for a constant that is listed as an input, that entry
   std::string_view tensor;  // a TensorProto, or a SparseTensorProto

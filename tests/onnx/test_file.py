@@ -216,6 +216,12 @@ VARIED = """(float[N, 4] x, bool c) => (float[N, 4] y) {
 <domain: "local", opset_import: ["": 11]> F <k> (p) => (q) { q = Elu<alpha: float = @k>(p) }"""
 
 
+def test_a_second_ir_version(tmp_path):
+    model = build(tmp_path, VARIED, 11, w=(4, 4), low=0.0)
+    model.write_bytes(model.read_bytes() + b"\x08\x02")
+    assert "states its IR version again, as 2" in run(model, status=2).stderr
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_damage_is_never_a_crash(tmp_path, seed):
     model = build(tmp_path, VARIED, 11, w=(4, 4), low=0.0)
