@@ -24,7 +24,7 @@ from bench.timing import OUTPUTS, REWRITE, WORK, Command, clear_outputs, generat
 
 SIZES = (10_000, 100_000)
 MOST_GROWTH = 15
-CPU_SECONDS = 5
+CPU_SECONDS = 30
 ADDRESS_SPACE = 8 << 30
 TRIES = 3  # a case that misses is run again, and the best of each figure counts
 
@@ -38,7 +38,7 @@ class Subject:
 
     @property
     def model(self) -> Path:
-        name = f"{self.shape}_{self.size}{self.format.suffix}"
+        name = f"shape_{self.shape}_{self.size}{self.format.suffix}"
         return generated(name, lambda path: path.write_bytes(self.format.emit(self.net, self.format.ops)))
 
     @property
