@@ -19,7 +19,9 @@ install_with_apt() {
   ((EUID == 0)) || as_root=(sudo)
   say "Installing with apt-get: ${missing[*]}"
   "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2 </dev/null
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >&2 </dev/null && return
+  [[ ${missing[*]} != *-22* ]] || say "Debian 12 has clang 22 in the suite bookworm-security, which apt's sources must list."
+  exit 2
 }
 
 install_with_conda() {
