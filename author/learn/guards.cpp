@@ -179,7 +179,8 @@ class Chooser {
  private:
   std::vector<Guard> guards_on(const Feature& feature, const std::set<std::string>& values,
                                const std::vector<size_t>& sites) const {
-    const size_t longest_list = feature.tier == Tier::Name ? SIZE_MAX : feature.tier == Tier::Size ? 1 : 3;
+    constexpr size_t kMostNames = 1000;  // each match searches the list
+    const size_t longest_list = feature.tier == Tier::Name ? kMostNames : feature.tier == Tier::Size ? 1 : 3;
     std::vector<Guard> guards;
     const auto add = [&](std::string condition, bool is_negative, absl::FunctionRef<bool(const std::string&)> holds) {
       Guard& guard = guards.emplace_back(Guard{feature, std::move(condition), {}, is_negative});
