@@ -63,7 +63,8 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
         graph_[holder].use_count > graph_[holder].boundary_uses || is_awaited(graph_, graph_[holder].producer)) {
       return false;
     }
-    if (std::ranges::any_of(matched_, [&](NodeId node) { return is_awaited(graph_, node); })) return true;
+    const auto is_one_awaited = [&](NodeId node) { return is_awaited(graph_, node); };
+    if (graph_.has_control_edges() && std::ranges::any_of(matched_, is_one_awaited)) return true;
     for (ValueId link = draft_.is_new(value) ? holder : value; link != holder;) {
       if (graph_[link].use_count != 1 || is_awaited(graph_, graph_[link].producer)) return true;
       const NodeId user = graph_[graph_[link].first_use].user;
