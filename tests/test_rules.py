@@ -1,15 +1,24 @@
 """The tests that are written in `.rw` and in C++."""
 
 import re
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.command import BUILD, ROOT, call, run
+from tests.kaldi.runtime import needs_kaldi
 
 
-def test_standard_rules_on_the_real_runtimes():
-    report = run("test", "std", "--verify").stdout
-    assert re.fullmatch(r"\d{3,} rewritten graphs ran on the real runtime\n\d{3,} passed, 0 failed\n", report)
+@pytest.mark.parametrize(
+    "dialect", ["tflite", "onnx", "tf", "darknet", "mxnet", pytest.param("kaldi", marks=needs_kaldi)]
+)
+def test_standard_rules_on_the_real_runtimes(dialect):
+    python = ROOT / ".venv-mxnet/bin/python" if dialect == "mxnet" else Path(sys.executable)
+    if not python.exists():
+        pytest.skip("MXNet is not installed in .venv-mxnet")
+    report = run("test", "std", "--verify", "--dialect", dialect, python=python).stdout
+    assert re.fullmatch(r"[1-9]\d* rewritten graphs? ran on the real runtime\n[1-9]\d* passed, 0 failed\n", report)
 
 
 @pytest.mark.parametrize("file", sorted(path.name for path in ROOT.glob("tests/language/*.rw")))

@@ -42,8 +42,9 @@ def transcript(block, folder):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
 def test_page(page, tmp_path, request):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for model in ROOT.glob("examples/model.*"):
+    # The README's first command leaves its output there.
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("*.rewritten*"))
+    for model in tmp_path.glob("examples/model.*"):
         shutil.copy(model, tmp_path)
     dialect = page.stem if (ROOT / "rules" / page.stem).is_dir() else "tflite"
 

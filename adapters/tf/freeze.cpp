@@ -72,13 +72,13 @@ class Freezer {
       }
     }
     for (const auto& [twin, first] : twins) {
-      const std::array value = {Datum::of(graph_[first].results.first)};
-      driver_.evaluator().reset(0);
-      if (graph_[twin].scope != kMain ||
-          !driver_.replace(graph_[twin].results, [&] { return driver_.evaluator().arena.list(value); })) {
-        throw Error(fmt::format("{} cannot be frozen, since {} is the same variable", quote(graph_.node_name(first)),
-                                quote(graph_.node_name(twin))));
+      const ValueId old = graph_[twin].results.first;
+      if (graph_[twin].scope != kMain || !graph_.control_inputs(twin).empty() || graph_.is_interface(old)) {
+        throw Error(fmt::format("{} cannot be frozen, since {} is the same variable and has to stay",
+                                quote(graph_.node_name(first)), quote(graph_.node_name(twin))));
       }
+      std::vector<UseId> moved;
+      graph_.redirect(std::array{Redirect{old, graph_[first].results.first, old}}, NodeId::None, moved);
     }
     return variables;
   }
