@@ -1,6 +1,7 @@
 #include "adapters/onnx/onnx.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "adapters/onnx/source.h"
 #include "dsl/text.h"

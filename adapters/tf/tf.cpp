@@ -1,6 +1,7 @@
 #include "adapters/tf/tf.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "adapters/companions.h"
 #include "adapters/tf/op_hints.h"

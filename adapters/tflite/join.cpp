@@ -1,6 +1,7 @@
 // What a TFLite model takes over from another that is joined to it. The other's ops and tensors are written anew.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

@@ -1,5 +1,7 @@
 // `run shape`: gives an input another shape, and has all that depends on it follow.
 
+#include <fmt/ranges.h>
+
 #include "dsl/error.h"
 #include "dsl/text.h"
 #include "engine/eval/operators.h"

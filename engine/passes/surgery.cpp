@@ -1,5 +1,7 @@
 #include "engine/passes/surgery.h"
 
+#include <fmt/ranges.h>
+
 #include "dsl/text.h"
 #include "engine/eval/functions.h"
 #include "engine/eval/operators.h"

@@ -4,7 +4,7 @@ from tests.onnx.random_graphs import case
 from tests.trust.random_check import check_seeds
 
 # Seeds whose graphs have what the first ones lack.
-RARE = [100075, 106839, 109244, 131096, 149950]
+RARE = [100075, 106839, 109244, 131096, 149950, 216174]
 
 
 def test_the_standard_rules_keep_results():
