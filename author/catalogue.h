@@ -1,6 +1,7 @@
 // What rule files hold, with their docs.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
