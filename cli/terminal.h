@@ -1,6 +1,7 @@
 // Results go to standard output and messages to standard error. Colour appears only on a terminal.
 #pragma once
 
+#include <cstdint>
 #include <cstdio>
 #include <string>
 #include <string_view>
