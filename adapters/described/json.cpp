@@ -50,8 +50,9 @@ class Reader {
     graph_.opset = document_.value("opset", 0);
     each("values", [&](const Json& json) {
       graph_.values.push_back(read_value(json));
-      if (!ids_.try_emplace(json.at("name").get<std::string>(), ids_.size()).second)
+      if (!ids_.try_emplace(json.at("name").get<std::string>(), ids_.size()).second) {
         throw FormatError("another value has its name");
+      }
     });
     each("inputs", [&](const Json& name) { graph_.inputs.push_back(declared(name)); });
     each("nodes", [&](const Json& json) {
