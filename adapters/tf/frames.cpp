@@ -7,7 +7,7 @@
 
 namespace rw::tf {
 
-Frames::Frames(const Graph& graph, ScopeId scope) {
+Frames::Frames(const Source& source, const Graph& graph, ScopeId scope) {
   if (!graph.has_loops) return;
   std::map<std::pair<size_t, std::string_view>, size_t> by_name;
   const auto is = [&](NodeId node, std::string_view op) {
@@ -27,16 +27,16 @@ Frames::Frames(const Graph& graph, ScopeId scope) {
   // What a rule computes from constants alone lies where it is read.
   for (NodeId node = graph[scope].last; node != NodeId::None; node = graph[node].previous) {
     const size_t frame = places_[node].runs_in;
-    for (const UseId use : graph[node].role == Node::Role::Compute ? graph[node].operands : IdRange<UseId>()) {
-      const NodeId producer = graph[graph[use].value].producer;
-      if (producer == NodeId::None || places_[producer].gives_to == frame) continue;
-      if (places_[producer].gives_to != 0 || graph[producer].origin != kNoOrigin ||
-          graph[producer].role != Node::Role::Compute) {
+    if (graph[node].role != Node::Role::Compute) continue;
+    graph.for_each_predecessor(node, [&](NodeId earlier) {
+      if (places_[earlier].gives_to == frame) return;
+      if (places_[earlier].gives_to != 0 || index_of(earlier) < source.node_count ||
+          graph[earlier].role != Node::Role::Compute) {
         throw FormatError(
-            fmt::format("{} reads {} across the border of a loop", describe(graph, node), describe(graph, producer)));
+            fmt::format("{} reads {} across the border of a loop", describe(graph, node), describe(graph, earlier)));
       }
-      places_[producer] = {frame, frame};
-    }
+      places_[earlier] = {frame, frame};
+    });
   }
 }
 

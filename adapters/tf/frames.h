@@ -3,14 +3,14 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "engine/graph/graph.h"
+#include "adapters/tf/source.h"
 
 namespace rw::tf {
 
 class Frames {
  public:
   // Throws FormatError if an op reads across the border of a loop.
-  Frames(const Graph& graph, ScopeId scope);
+  Frames(const Source& source, const Graph& graph, ScopeId scope);
 
   // A node that runs in each turn of the loop that this one lies in; None outside all loops.
   NodeId anchor_of(NodeId node) const;

@@ -71,14 +71,16 @@ bool Naming::take(ValueId value, std::string_view name) {
                                   : nodes_.try_emplace(producer, name).second;
 }
 
-// Gives what a shim may read in place of `value`.
-ValueId Naming::spare_identity(ValueId value) {
+// Gives what the shim may read in place of `value`.
+ValueId Naming::spare_identity(ValueId value, Shim& shim) {
   const NodeId node = graph_[value].producer;
   const auto is_plain = [](const Attribute& given) { return given.name == "T" || given.value.has(Datum::kHint); };
-  if (node == NodeId::None || graph_.op_name(node) != "Identity" || graph_[node].has_control_edges ||
-      graph_[value].use_count > 1 || !std::ranges::all_of(graph_.attributes(node), is_plain)) {
+  if (node == NodeId::None || graph_.op_name(node) != "Identity" || graph_[value].use_count > 1 ||
+      (graph_[node].has_control_edges && !graph_.control_edges(node).after.empty()) ||
+      !std::ranges::all_of(graph_.attributes(node), is_plain)) {
     return value;
   }
+  for (const NodeId earlier : graph_.control_inputs(node)) shim.awaited.insert(earlier);
   spared_.insert(node);
   return graph_.operand(node, 0);
 }
@@ -107,8 +109,9 @@ void Naming::name_interface() {
       return port.first < results.size() && results[port.first] == port.second;
     };
     if (std::ranges::all_of(values, is_in_place) && take(first, name)) continue;
-    shims_.push_back({name, std::vector(values.rbegin()->first + 1, spare_identity(first))});
-    for (const auto& [port, value] : values) shims_.back().values[port] = spare_identity(value);
+    Shim& shim = shims_.emplace_back(Shim{name});
+    shim.values.assign(values.rbegin()->first + 1, spare_identity(first, shim));
+    for (const auto& [port, value] : values) shim.values[port] = spare_identity(value, shim);
   }
 }
 

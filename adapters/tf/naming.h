@@ -4,6 +4,8 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include <set>
+
 #include "adapters/tf/source.h"
 
 namespace rw::tf {
@@ -15,6 +17,7 @@ class Naming {
   struct Shim {
     std::string_view name;
     std::vector<ValueId> values;
+    std::set<NodeId> awaited;
   };
 
   // Throws FormatError for a name in the interface that no node can have.
@@ -31,7 +34,7 @@ class Naming {
 
  private:
   void name_interface();
-  ValueId spare_identity(ValueId value);
+  ValueId spare_identity(ValueId value, Shim& shim);
   bool take(ValueId value, std::string_view name);
 
   const Source& source_;

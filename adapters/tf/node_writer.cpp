@@ -33,7 +33,7 @@ NodeWriter::NodeWriter(const Source& source, const Graph& graph, ScopeId scope, 
       functions_(functions),
       constants_(std::move(constants)),
       names_(source, graph, scope, constants_),
-      frames_(graph, scope) {}
+      frames_(source, graph, scope) {}
 
 const StoredValue& NodeWriter::stored(ValueId value) const {
   static const StoredValue kNew;
@@ -159,6 +159,7 @@ Message NodeWriter::shim(const Naming::Shim& shim) const {
     node.bytes(F::kInput, reference(value));
     types.append(one_type(code(value)));
   }
+  for (const NodeId earlier : shim.awaited) node.bytes(F::kInput, fmt::format("^{}", names_.of(earlier)));
   return finished(node, {}, {{"T", shim.values.size() == 1 ? types : listed(types)}}, false);
 }
 

@@ -22,7 +22,7 @@ class Folder {
     const auto learn = [&](ValueId value, const Type& type) {
       if (update_type(graph_, value, type)) driver_.count_insight();
     };
-    walk_with_calls(
+    walk_callers_first(
         graph_, [&](NodeId node) { for_each_passed_type(evaluator_, node, learn); },
         [&](NodeId node) {
           const IdRange<ValueId> results = graph_[node].results;
@@ -62,7 +62,8 @@ class Folder {
   void forget_numbers(ValueId value, const Type& inferred) {
     Type type = *graph_[value].type;
     if (inferred.is_static() || type.shape.size() != inferred.shape.size()) return;
-    if (graph_[value].scope == ScopeId{} && graph_[value].boundary_uses > 0) return;
+    const bool is_declared = !graph_.is_open && graph_[value].scope == ScopeId{} && graph_[value].boundary_uses > 0;
+    if (is_declared) return;
     for (size_t axis = 0; axis < type.shape.size(); ++axis) {
       if (inferred.shape[axis] < kAnyExtent) type.shape[axis] = inferred.shape[axis];
     }

@@ -93,7 +93,7 @@ void Rewriter::expand_inlined_graphs() {
     });
     const IdRange<ValueId> copies{first_copy, static_cast<uint32_t>(graph_.value_ids().size() - index_of(first_copy))};
     for (size_t i = 0; i < outputs.size; ++i) {
-      pass_on_declared_rank(evaluator_, graph_[node].results[i], outputs.items[i].value());
+      pass_on_declaration(evaluator_, graph_[node].results[i], outputs.items[i].value());
       graph_.set_type(graph_[node].results[i], graph_[outputs.items[i].value()].type);
     }
     if (replace(graph_[node].results, [&] { return outputs; }) != Outcome::Changed) {

@@ -8,7 +8,7 @@ void Rewriter::commit() {
   allot_bodies();
   const auto first_new_node = static_cast<NodeId>(graph_.node_ids().size());
   add_nodes();
-  for (const Redirect& redirect : redirects_) pass_on_declared_rank(evaluator_, redirect.old, redirect.at_boundary);
+  for (const Redirect& redirect : redirects_) pass_on_declaration(evaluator_, redirect.old, redirect.at_boundary);
   graph_.redirect(redirects_, first_new_node, moved_uses_);
   evaluator_.note_moved(moved_uses_);
   if (!control_edges_.before.empty() || !control_edges_.after.empty()) move_control_edges();

@@ -108,8 +108,9 @@ void learn_from_calls(Graph& graph, ScopeId function, std::span<const NodeId> ca
   }
 }
 
-// Like `walk`, but a function comes after its calls, as far as recursion allows.
-void walk_callers_first(Graph& graph, const auto& enter, const auto& leave) {
+}  // namespace
+
+void walk_callers_first(Graph& graph, absl::FunctionRef<void(NodeId)> enter, absl::FunctionRef<void(NodeId)> leave) {
   IdVector<ScopeId, std::vector<NodeId>> calls(graph.scope_ids().size());
   IdVector<ScopeId, size_t> unseen(calls.size());
   for (const NodeId node : calls.size() > 1 ? graph.node_ids() : IdRange<NodeId>()) {
@@ -136,8 +137,6 @@ void walk_callers_first(Graph& graph, const auto& enter, const auto& leave) {
   }
 }
 
-}  // namespace
-
 std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node) {
   const Graph& graph = evaluator.graph;
   const std::optional<TypeMemo::Key> key = key_of(evaluator, node);
@@ -162,10 +161,6 @@ void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<v
   }
 }
 
-void walk_with_calls(Graph& graph, absl::FunctionRef<void(NodeId)> enter, absl::FunctionRef<void(NodeId)> leave) {
-  walk_callers_first(graph, enter, leave);
-}
-
 bool update_type(Graph& graph, ValueId value, const Type& inferred) {
   const Type* before = graph[value].type;
   if (before == &inferred) return false;
@@ -182,16 +177,17 @@ bool update_type(Graph& graph, ValueId value, const Type& inferred) {
   return graph[value].type != before;
 }
 
-void pass_on_declared_rank(Evaluator& evaluator, ValueId output, ValueId heir) {
+void pass_on_declaration(Evaluator& evaluator, ValueId output, ValueId heir) {
   Graph& graph = evaluator.graph;
-  if (!evaluator.conventions.types_are_hints || graph[output].boundary_uses == 0 || graph[heir].type->ranked) return;
+  if (!evaluator.conventions.types_are_hints || graph[output].boundary_uses == 0) return;
   const NodeId producer = graph[heir].producer;
   const bool is_in_reach = producer != NodeId::None && graph[producer].role == Node::Role::Compute;
   // What a branch declares holds only if it runs.
   if (!is_in_reach || graph[heir].scope != graph[output].scope) return;
-  Type ranked = graph[output].type->shape_only();
-  std::ranges::fill(ranked.shape, kAnyExtent);
-  update_type(graph, heir, ranked);
+  Type declared = *graph[output].type;
+  declared.ranked = declared.ranked && !graph[heir].type->ranked;
+  std::ranges::fill(declared.shape, kAnyExtent);
+  update_type(graph, heir, declared);
 }
 
 void prepare(Evaluator& evaluator, Forms& forms) {

@@ -19,13 +19,15 @@ std::span<const Datum> inferred_types(Evaluator& evaluator, NodeId node);
 // Calls `action` with each input of the node's nested graphs, and the interned type that the definition passes to it.
 void for_each_passed_type(Evaluator& evaluator, NodeId node, absl::FunctionRef<void(ValueId, const Type&)> action);
 
-// Like `walk`, but a function comes after its calls, and its inputs first get the element types on which those agree.
-void walk_with_calls(Graph& graph, absl::FunctionRef<void(NodeId)> enter, absl::FunctionRef<void(NodeId)> leave);
+// Like `walk`, but a function comes after its calls, as far as recursion allows, and its inputs first get the element
+// types on which those agree.
+void walk_callers_first(Graph& graph, absl::FunctionRef<void(NodeId)> enter, absl::FunctionRef<void(NodeId)> leave);
 
 // Adds to what is known of a value, where `inferred` is the more recent. Whether anything was new.
 bool update_type(Graph& graph, ValueId value, const Type& inferred);
 
-// An output keeps its declaration, so the value that takes its place has the rank that the next reader will give it.
-void pass_on_declared_rank(Evaluator& evaluator, ValueId output, ValueId heir);
+// An output keeps its declaration, so the value that takes its place has the element type and the rank that
+// the next reader will give it.
+void pass_on_declaration(Evaluator& evaluator, ValueId output, ValueId heir);
 
 }  // namespace rw

@@ -11,6 +11,12 @@ bool is_awaited(const Graph& graph, NodeId node) {
   return node != NodeId::None && graph[node].has_control_edges && !graph.control_edges(node).after.empty();
 }
 
+// Whether a copy of the constant takes no more of the file than an identity op would.
+bool is_cheap_to_copy(const Value& constant) {
+  constexpr size_t kSizeOfAnOp = 128;
+  return byte_count(constant.type->dtype, element_count(constant.type->shape)) <= kSizeOfAnOp;
+}
+
 }  // namespace
 
 // Marks what the replacement reads, and gives new Inputs and Outputs the places of matched ones, in order.
@@ -80,7 +86,7 @@ bool Rewriter::give_name(ValueId& value, std::string_view name, ValueId holder, 
   const bool is_free =
       !marks_of(value).named && !is_input(value) && !needs_its_name(value) && graph_[value].scope == evaluator_.scope &&
       (draft_.is_new(value) || graph_[value].producer != NodeId::None) && !shares_its_name(value) && !gains_readers();
-  if (!is_free && graph_[value].is_constant()) {
+  if (!is_free && graph_[value].is_constant() && (draft_.is_new(value) || is_cheap_to_copy(graph_[value]))) {
     value = draft_.add_constant(graph_.constant(value));
   } else if (!is_free) {
     value = draft_.identity_of(value);

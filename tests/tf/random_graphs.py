@@ -258,6 +258,14 @@ def is_lowered_in_a_branch(graph):
     return "Switch" in ops and any(op.endswith(("If", "While", "Case")) for op in ops)
 
 
+def pads_a_convolutions_batch(graph):
+    """With oneDNN, TensorFlow merges the two and forgets this part of the padding."""
+    nodes = {node.name: node for node in graph.node}
+    pads = [nodes[sources(node)[0]] for node in graph.node if node.op == "Conv2D"]
+    amounts = [nodes[sources(node)[1]] for node in pads if node.op == "Pad"]
+    return any(node.op == "Const" and tf.make_ndarray(node.attr["value"].tensor)[0].any() for node in amounts)
+
+
 def with_signature(graph, inputs, outputs):
     meta_graph = tf.MetaGraphDef(graph_def=graph)
     meta_graph.meta_info_def.tags.append("serve")
@@ -284,6 +292,8 @@ def case(seed):
     grow(g, g.random.randint(3, 10))
     remove_loose_ends(g)
     decorate(g)
+    if pads_a_convolutions_batch(graph):
+        return None
     # Lowered, an op may ignore a dead operand, so that a Merge gets two values.
     if (layout := g.pick("nchw", "nhwc")) == "nchw" and not is_lowered_in_a_branch(graph):
         lower(graph)

@@ -138,7 +138,7 @@ class Judge:
         for y in g.values:
             if y.op:
                 value = self.original.model.get_tensor(y.index)
-                if y.op in ("WHILE", "READ_VARIABLE", "SELECT") and list(value.shape) != y.shape:
+                if y.op in ("WHILE", "READ_VARIABLE", "SELECT", "SELECT_V2") and list(value.shape) != y.shape:
                     raise ValueError("LiteRT loses the shapes of some values that it only passes on")
                 assert self.is_resized or list(value.shape) == y.shape, f"{y.op} gives {value.shape}, not {y.shape}"
                 self.peak = np.maximum(self.peak, np.abs(value).max(initial=0) if y.is_float else 0)

@@ -241,6 +241,11 @@ def test_a_checkpoint_in_upper_case_is_frozen(copied):
     assert runtime.outputs(model.parent / "frozen.pb", ["y"], x=[10, 20])[0].tolist() == [11, 22]
 
 
+def test_a_checkpoint_in_upper_case_is_verified(copied):
+    model = copied("checkpoint", rename=loud)
+    assert "same: " in run("-e", "run freeze", model, "-o", model.parent / "frozen.pb", "--verify").stdout
+
+
 def test_a_conversion_takes_no_weights_from_the_current_folder(copied):
     folder = copied("darknet").parent
     net = folder.parent / "net.onnx"

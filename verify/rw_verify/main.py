@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -49,6 +50,7 @@ def answer(request: dict[str, Any], worker: Worker) -> dict[str, Any]:
 def main() -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as ONNX Runtime is imported
     folder = Path(sys.argv[0])
+    tempfile.tempdir = str(folder)  # which goes in the end, even if a runtime crashes
     asked = os.open(folder / "asked", os.O_RDONLY | os.O_NONBLOCK)  # the command may be gone already
     os.set_blocking(asked, True)
     answered = os.open(folder / "answered", os.O_RDWR)

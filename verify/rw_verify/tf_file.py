@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from google.protobuf import text_format
@@ -13,7 +12,7 @@ from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow.python.framework import op_def_registry
 
-from .tf_location import model_file
+from .tf_location import checkpoint_at, model_file
 
 INIT_SIGNATURE = "__saved_model_init_op"
 INIT_COLLECTIONS = "saved_model_main_op", "legacy_init_op", "table_initializer"
@@ -72,8 +71,8 @@ class File:
     def checkpoint(self) -> str:
         """The prefix of the one that belongs to the file, or nothing."""
         prefix = self.path.parent / "variables/variables" if self.is_saved_model else self.path.with_suffix("")
-        is_owner = self.is_saved_model or self.meta.HasField("saver_def") or self.path.suffix == ".meta"
-        return str(prefix) if is_owner and Path(f"{prefix}.index").is_file() else ""
+        is_owner = self.is_saved_model or self.meta.HasField("saver_def") or self.path.suffix.lower() == ".meta"
+        return checkpoint_at(prefix) if is_owner else ""
 
     def initializers(self) -> list[str]:
         if INIT_SIGNATURE in self.meta.signature_def:

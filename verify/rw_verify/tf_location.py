@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from pathlib import Path
 
 # These messages have no magic number. They start with a node or meta info, a SavedModel's version, a message in a field
@@ -17,6 +18,20 @@ def model_file(path: str) -> Path:
     """The path itself, unless it is a SavedModel's folder."""
     inside = (Path(path, f"saved_model.{extension}") for extension in ("pb", "pbtxt"))
     return next((file for file in inside if file.is_file()), Path(path))
+
+
+def checkpoint_at(prefix: Path) -> str:
+    """A prefix under which TensorFlow finds the checkpoint, or nothing. It looks only for lower-case extensions."""
+    parts = {file.suffix: file for file in prefix.parent.glob("*") if file.stem == prefix.name}
+    parts = {suffix: file for suffix, file in parts.items() if suffix.lower().startswith((".index", ".data-"))}
+    if ".index" not in map(str.lower, parts):
+        return ""
+    if all(map(str.islower, parts)):
+        return str(prefix)
+    links = Path(tempfile.mkdtemp(), "checkpoint")
+    for suffix, file in parts.items():
+        links.with_suffix(suffix.lower()).symlink_to(file.absolute())
+    return str(links)
 
 
 def configure(paths: list[str], more_follow: bool) -> None:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .model import Call, Entry, Port, Runtime, Value, Values
 from .protocol import Options, UsageError
 from .tf_file import File, short
 from .tf_graph import Graph
+from .tf_location import checkpoint_at
 
 TABLE_INITIALIZERS = {
     f"{op}{version}"
@@ -63,11 +65,12 @@ class Model(Runtime):
             self.other = graph_of(other, path, options.seed)
         self.file, self.seed = self.graph.file, options.seed
         self.invocations = 2 if self.graph.variables else 1
+        named = checkpoint_at(Path(options.weights)) if options.weights else ""
+        if options.weights and not named:
+            raise UsageError(f"there is no checkpoint {options.weights}", "name its .index file without the extension")
         self.checkpoint = self.file.checkpoint()
         if not self.file.is_saved_model:
-            self.checkpoint = options.weights or self.checkpoint or self.other.file.checkpoint()
-        if options.weights and not tf.io.gfile.exists(f"{options.weights}.index"):
-            raise UsageError(f"there is no checkpoint {options.weights}", "name its .index file without the extension")
+            self.checkpoint = named or self.checkpoint or self.other.file.checkpoint()
         self.entries = [self.entry(key, *sides) for key, sides in self.signatures().items()]
         self.setup = [self.restoring() or self.assigning(), self.initializing()]
 
