@@ -31,4 +31,21 @@ void walk(const Graph& graph, const auto& visit) {
   walk(graph, [](NodeId) {}, visit);
 }
 
+// Puts `answer(node)` into the map `answers`, after doing so for all that the node waits for. It does not recurse.
+void settle_upstream(const Graph& graph, NodeId node, auto& answers, const auto& answer) {
+  if (answers.contains(node)) return;
+  for (std::vector<NodeId> pending = {node}; !pending.empty();) {
+    const NodeId next = pending.back();
+    const size_t count = pending.size();
+    if (!answers.contains(next)) {
+      graph.for_each_predecessor(next, [&](NodeId earlier) {
+        if (!answers.contains(earlier)) pending.push_back(earlier);
+      });
+      if (pending.size() > count) continue;
+      answers.emplace(next, answer(next));
+    }
+    pending.pop_back();
+  }
+}
+
 }  // namespace rw

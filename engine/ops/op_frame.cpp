@@ -88,7 +88,9 @@ Datum OpFrame::evaluate(const Code& code) {
   }
   if (frame_ == SIZE_MAX) bind();
   const Scoped own_frame(evaluator_.frame, frame_);
-  return evaluator_.evaluate(code);
+  Datum value = evaluator_.evaluate(code);
+  value.flags &= ~Datum::kReference;  // what is computed from one is only unknown
+  return value;
 }
 
 Datum OpFrame::test(const Code& code) { return truth(evaluator_, evaluate(code)); }

@@ -19,7 +19,8 @@ void append_scopes(const Datum& attribute, absl::InlinedVector<ScopeId, 4>& scop
 
 // The nodes that `old` waits for through operands that its replacement no longer reads, as `x + 0` does if the 0 has a
 // control edge. The search ends where `is_still_read`, and one op behind what the rule has seen or what dies with it.
-void append_awaited(Evaluator& evaluator, ValueId old, absl::FunctionRef<bool(ValueId)> is_still_read,
+// If a variable is written farther back, the node at which it ends is awaited itself.
+void append_awaited(Evaluator& evaluator, Effects& effects, ValueId old, absl::FunctionRef<bool(ValueId)> is_still_read,
                     absl::FunctionRef<bool(NodeId)> is_matched, absl::flat_hash_set<NodeId>& seen,
                     std::vector<NodeId>& awaited) {
   const Graph& graph = evaluator.graph;
@@ -32,11 +33,16 @@ void append_awaited(Evaluator& evaluator, ValueId old, absl::FunctionRef<bool(Va
     const ValueId value = pending.back();
     pending.pop_back();
     const NodeId node = graph[value].producer;
-    if (node == NodeId::None || is_still_read(value) || (value != old && is(node, Trait::Gate))) continue;
-    if (!seen.insert(node).second) continue;
+    if (node == NodeId::None || is_still_read(value) || !seen.insert(node).second) continue;
+    const bool is_gate = is(node, Trait::Gate);
+    const bool goes_on = !is_gate && (is_matched(node) || is(node, Trait::Identity) || graph[value].use_count == 1);
+    if (!goes_on && value != old && effects.follows_a_write(node)) {
+      awaited.push_back(node);
+      continue;
+    }
+    if (is_gate && value != old) continue;
     std::ranges::remove_copy_if(graph.control_inputs(node), std::back_inserter(awaited), is_pivot);
-    if (is(node, Trait::Gate)) continue;
-    const bool goes_on = is_matched(node) || is(node, Trait::Identity) || graph[value].use_count == 1;
+    if (is_gate) continue;
     for (const UseId use : graph[node].operands) {
       const ValueId operand = graph[use].value;
       if (operand != ValueId::None && (goes_on || evaluator.stored_constant(operand) != ValueId::None)) {
@@ -238,7 +244,7 @@ void Rewriter::add_carriers_of_control_edges() {
   absl::flat_hash_set<NodeId> seen;
   for (const Redirect& redirect : redirects_) {
     append_awaited(
-        evaluator_, redirect.old,
+        evaluator_, effects_, redirect.old,
         [&](ValueId value) { return marks_of(value).retained || read_by_replacements.contains(value); },
         [&](NodeId node) { return has(node, kClaimed); }, seen, control_edges_.before);
   }

@@ -262,7 +262,11 @@ void Draft::finish(DraftNode& node) {
   if (!definition.requirements.empty() || definition.version) frame.run_lets();
   for (const Requirement& requirement : definition.requirements) {
     const Datum holds = frame.test(requirement.condition);
-    if (holds.is_false() || holds.is_fault()) throw Undefined(std::string(requirement.message));
+    // An unknown passes its text on, which for a reference is the name of the caller's attribute.
+    const bool may_fail = holds.is_unknown() && std::ranges::any_of(node.view.attributes, [&](const Attribute& given) {
+                            return given.value.has(Datum::kReference) && given.value.text() == holds.text();
+                          });
+    if (holds.is_false() || holds.is_fault() || may_fail) throw Undefined(std::string(requirement.message));
   }
   if (definition.version) {
     const Datum version = frame.evaluate(*definition.version);

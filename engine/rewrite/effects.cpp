@@ -1,5 +1,7 @@
 #include "engine/rewrite/effects.h"
 
+#include "engine/graph/walk.h"
+
 namespace rw {
 namespace {
 
@@ -33,6 +35,24 @@ Effect Effects::of(const NodeView& node, std::span<const ScopeId> scopes) {
     if (!operand.is_none()) effect = std::max(effect, of_operand(*node.op, operand.value()));
   }
   return effect;
+}
+
+// An op that has neither a result nor a resource can only check or print.
+bool Effects::writes_a_variable(NodeId node) {
+  const auto is_resource = [&](ValueId value) {
+    return value != ValueId::None && graph_[value].type->dtype == DType::Resource;
+  };
+  return of(node) == Effect::Writes &&
+         (!graph_[node].results.empty() || std::ranges::any_of(graph_.operands_of(node), is_resource));
+}
+
+bool Effects::follows_a_write(NodeId node) {
+  settle_upstream(graph_, node, follows_a_write_, [&](NodeId next) {
+    bool follows = writes_a_variable(next);
+    graph_.for_each_predecessor(next, [&](NodeId earlier) { follows = follows || follows_a_write_[earlier]; });
+    return follows;
+  });
+  return follows_a_write_[node];
 }
 
 Effect Effects::of_scopes(std::span<const ScopeId> scopes) {

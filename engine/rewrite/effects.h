@@ -18,6 +18,8 @@ class Effects {
     return scopes.empty() ? own(node) : std::max(own(node), of_scopes(scopes));
   }
   Effect of(const NodeView& node, std::span<const ScopeId> scopes);
+  // Whether running the node makes a writer of a variable run first. No rewrite changes that.
+  bool follows_a_write(NodeId node);
   // Call it when a node with an effect has entered or left this graph. No answer rests on one that was never surveyed.
   void forget(ScopeId changed) {
     if (of_scope_.contains(changed)) of_scope_.clear();
@@ -25,6 +27,7 @@ class Effects {
 
  private:
   Effect own(NodeId node);
+  bool writes_a_variable(NodeId node);
   Effect of_operand(const Op& op, ValueId operand) const;
   Effect of_scopes(std::span<const ScopeId> scopes);
   void survey(ScopeId start);
@@ -32,6 +35,7 @@ class Effects {
   Evaluator& evaluator_;
   const Graph& graph_;
   absl::flat_hash_map<ScopeId, Effect> of_scope_;
+  absl::flat_hash_map<NodeId, bool> follows_a_write_;
 };
 
 }  // namespace rw

@@ -1,5 +1,7 @@
 #include "engine/rewrite/gates.h"
 
+#include "engine/graph/walk.h"
+
 namespace rw {
 
 bool Gates::exist() {
@@ -22,22 +24,8 @@ Gates::Condition Gates::of(ValueId value) {
   return branch->second;
 }
 
-// What a node waits for is settled first, without recursion.
 Gates::Condition Gates::of(NodeId node) {
-  if (const auto known = of_node_.find(node); known != of_node_.end()) return known->second;
-  for (std::vector<NodeId> pending = {node}; !pending.empty();) {
-    const NodeId next = pending.back();
-    const size_t count = pending.size();
-    if (!of_node_.contains(next)) {
-      graph_.for_each_predecessor(next, [&](NodeId earlier) {
-        if (!of_node_.contains(earlier)) pending.push_back(earlier);
-      });
-      if (pending.size() > count) continue;
-      const Condition condition = combined(next);
-      of_node_[next] = condition;
-    }
-    pending.pop_back();
-  }
+  settle_upstream(graph_, node, of_node_, [&](NodeId next) { return combined(next); });
   return of_node_[node];
 }
 

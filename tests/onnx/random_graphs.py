@@ -82,7 +82,9 @@ def case(seed):
             if not may_fail(size):
                 return None
     data = model.SerializeToString()
-    tolerance = 1e-2 if any(getattr(v.runs[0], "dtype", None) == "float16" for v in g.named.values()) else 2e-5
+    halves = [run for v in g.named.values() for run in v.runs.values() if getattr(run, "dtype", None) == "float16"]
+    # The runtime rounds to halves only between some ops, so a difference of large ones is noise.
+    tolerance, least = (1e-2, max(np.abs(run).max(initial=10) for run in halves) / 10) if halves else (2e-5, 1)
 
     def judge(pack, written):
         after = onnx.load_from_string(written)
@@ -93,17 +95,17 @@ def case(seed):
             for old, new in zip(arrays, results(session, g, size), strict=True):
                 assert new.shape == old.shape, f"{new.shape} was {old.shape} at {SIZES[size]}"
                 assert new.dtype == old.dtype or (pack, old.dtype, new.dtype) == ("std/int32", "int64", "int32")
-                slack = tolerance * np.abs(old).max(initial=1) if old.dtype.kind == "f" else 0
+                slack = tolerance * np.abs(old).max(initial=least) if old.dtype.kind == "f" else 0
                 assert np.allclose(new, old, rtol=0, atol=slack), f"other numbers at {SIZES[size]}"
         assert pack != "std/optimize" or len(runtime.ops(after)) <= len(runtime.ops(model)), "more ops"
 
     packs = ["std/optimize", "std/decompose", "std/loops", "std/squeeze_if"]
     packs += RETYPING * (not g.defaults and g.chance(0.5))
     # A newer opset is refused for an attribute that refers to its function's, for operands that may not broadcast, and
-    # for padding of an unknown type.
+    # for padding or bounds of an unknown type.
     ops = set(runtime.ops(model))
     is_stuck = any(f.attribute for f in g.functions) or (g.opset < 8 and VARIADIC & ops)
-    is_stuck = is_stuck or (g.opset < 11 and g.functions and "Pad" in ops)
+    is_stuck = is_stuck or (g.opset < 11 and g.functions and {"Pad", "Clip"} & ops)
     # ONNX Runtime has a PRelu of doubles only for old opsets.
     is_stuck = is_stuck or ("PRelu" in ops and any(getattr(v.runs[0], "dtype", None) == "float64" for v in g.values))
     if g.chance(0.5 if g.opset < 13 else 0.1) and not is_stuck:

@@ -48,6 +48,21 @@ def test_a_new_bias_keeps_the_layout_and_control_inputs_go_last(op, biases, tmp_
         outputs(after, ["y"], x=-seeded(1, 3, 4, 4))
 
 
+def test_a_write_that_only_a_shared_shape_waits_for_still_runs(tmp_path):
+    def make():
+        x = tf.placeholder(tf.float32, [None, 2, 3], "x")
+        variable = raw.VarHandleOp(dtype=tf.float32, shape=[], shared_name="v")
+        with tf.control_dependencies([raw.AssignVariableOp(resource=variable, value=7.0)]):
+            batch = tf.shape(x)[:1]
+        shape = tf.concat([batch, [6]], 0)
+        for name, source in (("a", x), ("b", -x)):
+            with tf.control_dependencies([tf.reshape(source, shape)]):
+                raw.ReadVariableOp(resource=variable, dtype=tf.float32, name=name)
+
+    after = rewritten(tmp_path, build(tmp_path, make))
+    assert [outputs(after, [name], x=seeded(1, 2, 3))[0] for name in "ab"] == [7, 7]
+
+
 @pytest.mark.parametrize(("order", "axis", "packs"), [([0, 1], 0, 0), ([1, 0], 0, 1), ([0, 1], 1, 1), ([0], 0, 1)])
 def test_a_stack_of_parts_goes_only_if_it_is_the_whole(order, axis, packs, tmp_path):
     def make():

@@ -57,8 +57,8 @@ def error_bounds(pack, quantizes_once):
         if pack == "std/no_requantize" and given < 1 and y.op == "QUANTIZE" and x.dtype == y.dtype:
             # The first rounding, which is spared, was worth half a step of its own.
             return 1 + math.ceil(x.steps[0] / y.steps[0])
-        if pack == "std/float_io" and y.op == "DEQUANTIZE" and x.op is None:
-            return ROUNDED  # the caller computes it now
+        if pack.endswith("_io") and y.op == "DEQUANTIZE" and x.op in (None, "QUANTIZE") and not given:
+            return ROUNDED  # the caller computes it now, or the kernel for the other sign
         is_hybrid = y.op in LAYERS and x.is_float and y.operands[1].steps
         if given >= 1 or (given and y.op in JUMPS) or (is_hybrid and (given or pack == "std/target/micro")):
             return math.inf
@@ -140,6 +140,8 @@ class Judge:
                 value = self.original.model.get_tensor(y.index)
                 if y.op in ("WHILE", "READ_VARIABLE", "SELECT", "SELECT_V2") and list(value.shape) != y.shape:
                     raise ValueError("LiteRT loses the shapes of some values that it only passes on")
+                if self.is_resized and value.ndim != y.rank:
+                    raise ValueError("the rules trust the ranks that the file states")
                 assert self.is_resized or list(value.shape) == y.shape, f"{y.op} gives {value.shape}, not {y.shape}"
                 self.peak = np.maximum(self.peak, np.abs(value).max(initial=0) if y.is_float else 0)
         if not self.peak < 1e3:
