@@ -168,20 +168,18 @@ def test_overloads_and_functions_that_lose_their_last_call(tmp_path):
     assert ops(checked(tmp_path, text, "rule r: local.F(x) => Neg(x)", ir_version=10)) == ["Neg", "F", "Exp"]
 
 
-def test_pads_stay_out_of_a_pool_whose_kernel_the_caller_gives(tmp_path):
-    pool = "w = Constant<value_ints=[0, 0, 2, 0, 0, 2]>() a = Pad(p, w) q = AveragePool<kernel_shape: ints = @k>(a)"
-    text = "(float[1,1,4] x) => (float[1,1,7] y) { y = local.F<k=[2]>(x) }" + function("F", pool, "<k>")
-    model = build(tmp_path, text)
-    result = rewrite(tmp_path, model, 'import "std/optimize"')
-    assert ops(result.path) == ["F", "Pad", "AveragePool"]
-
-
-def test_a_default_that_follows_from_a_reference_is_no_reference(tmp_path):
-    pool = "a = Identity(p) q = LpPool<kernel_shape: ints = @k>(a)"
-    text = "(float[1,1,8] x) => (float[1,1,6] y) { y = local.F<k=[3]>(x) }" + function("F", pool, "<k>")
-    model = build(tmp_path, text)
-    result = rewrite(tmp_path, model, "rule r: LpPool(Identity(x), **attrs) => LpPool(x, **attrs)")
-    assert_same_outputs(model, result.path)
+@pytest.mark.parametrize(
+    ("pads", "rules", "left"),
+    [
+        (2, 'import "std/optimize/pads"', "Reshape Pad AveragePool"),  # a pool's own pads must be smaller
+        (0, "rule r: AveragePool(Pad(x, _), **attrs) => AveragePool(x, **attrs)", "Reshape Pad AveragePool"),
+    ],
+)
+def test_a_kernel_that_the_caller_gives(tmp_path, pads, rules, left):
+    nodes = f"""s = Constant<value_ints=[1, 1, 4]>() w = Constant<value_ints=[0, 0, {pads}, 0, 0, {pads}]>()
+        a = Reshape(p, s) b = Pad(a, w) q = AveragePool<kernel_shape: ints = @k, pads=[0, 0], count_include_pad=1>(b)"""
+    text = f"(float[4] x) => (float[1,1,{3 + 2 * pads}] y) {{ y = local.F<k=[2]>(x) }}" + function("F", nodes, "<k>")
+    assert ops(checked(tmp_path, text, rules)) == ["F", *left.split()]
 
 
 def test_a_reference_cannot_become_an_operand(tmp_path):
