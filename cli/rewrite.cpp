@@ -7,7 +7,6 @@
 
 #include "author/diff/diff.h"
 #include "cli/commands.h"
-#include "cli/diff.h"
 #include "cli/json.h"
 #include "cli/process.h"
 #include "cli/progress.h"

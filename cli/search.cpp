@@ -8,7 +8,6 @@
 #include "author/rule_files.h"
 #include "author/search/search.h"
 #include "cli/terminal.h"
-#include "dsl/error.h"
 #include "dsl/text.h"
 #include "engine/rules.h"
 

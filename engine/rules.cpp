@@ -139,7 +139,7 @@ void Query::find(Graph& graph, const std::function<void(const Match&)>& found, c
     Matcher matcher(evaluator);
     evaluator.pulse = Pulse(on_progress);
     find_matches(evaluator, matcher, query, [&](Datum root) {
-      match.node = root.is(Datum::Kind::Node) ? root.node() : graph[root.value()].producer;
+      match.node = node_behind(graph, root);
       match.root = root;
       match.bindings.clear();
       for (const Binding& binding : query.bindings) {

@@ -4,7 +4,6 @@
 
 #include <queue>
 
-#include "dsl/text.h"
 #include "engine/compile/library.h"
 #include "engine/eval/operators.h"
 #include "engine/ops/op_frame.h"
@@ -16,15 +15,11 @@ namespace {
 
 constexpr ScopeId kMain{};
 
-NodeId producer_behind(const Graph& graph, UseId use) {
-  return graph[use].value == ValueId::None ? NodeId::None : graph[graph[use].value].producer;
-}
-
 // Each node that still waits has a producer that does, so a long enough walk ends on a cycle.
 NodeId node_on_cycle(const Graph& graph, NodeId node, const IdVector<NodeId, int64_t>& waits) {
   for (IdVector<NodeId, uint8_t> seen(waits.size()); std::exchange(seen[node], 1) == 0;) {
     for (const UseId use : graph[node].operands) {
-      const NodeId producer = producer_behind(graph, use);
+      const NodeId producer = graph.producer_behind(use);
       if (producer != NodeId::None && waits[producer] > 0) node = producer;
     }
   }
@@ -37,7 +32,7 @@ void sort_with_delays(Evaluator& evaluator) {
   IdVector<NodeId, int64_t> waits(graph.node_ids().size());
   std::priority_queue<NodeId, std::vector<NodeId>, std::greater<>> ready;
   for (const NodeId node : graph.node_ids()) {
-    for (const UseId use : graph[node].operands) waits[node] += producer_behind(graph, use) == NodeId::None ? 0 : 1;
+    for (const UseId use : graph[node].operands) waits[node] += graph.producer_behind(use) == NodeId::None ? 0 : 1;
     if (waits[node] == 0) ready.push(node);
   }
   uint32_t next_delay = 0;

@@ -23,10 +23,8 @@ IdVector<NodeId, uint8_t> needed_nodes(const Graph& graph, std::span<const Value
   while (!pending.empty()) {
     const NodeId node = pending.back();
     pending.pop_back();
-    for (const UseId use : graph[node].operands) {
-      if (graph[use].value != ValueId::None) need(graph[graph[use].value].producer);
-    }
-    if (graph[node].has_control_edges) std::ranges::for_each(graph.control_edges(node).before, need);
+    for (const UseId use : graph[node].operands) need(graph.producer_behind(use));
+    std::ranges::for_each(graph.control_inputs(node), need);
     for (const ScopeId scope : graph.scopes_of(node)) {
       if (std::exchange(called[scope], 1) != 0) continue;
       for (const NodeId inner : graph.nodes(scope)) need(inner);

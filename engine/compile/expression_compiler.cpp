@@ -108,9 +108,9 @@ Code ExpressionCompiler::compile(const Syntax& expression) {
   }
 }
 
-Code ExpressionCompiler::compile_each(Code::Kind kind, const Syntax& parent, size_t first) {
+Code ExpressionCompiler::compile_each(Code::Kind kind, const Syntax& parent) {
   Code code{.kind = kind, .span = parent.span};
-  for (const Syntax* child : parent.children.subspan(first)) {
+  for (const Syntax* child : parent.children) {
     const bool unpacks = child->is(Kind::Star) && kind == Code::Kind::List;
     code.args.push_back(unpacks ? compile_each(Code::Kind::Star, *child) : compile(*child));
   }

@@ -46,7 +46,7 @@ class ExpressionCompiler {
   };
 
   // expression_compiler.cpp
-  Code compile_each(Code::Kind kind, const Syntax& parent, size_t first = 0);
+  Code compile_each(Code::Kind kind, const Syntax& parent);
   Code compile_name(const Syntax& name);
   static Code compile_number(const Syntax& number);
   Code compile_list(const Syntax& list);
@@ -79,5 +79,10 @@ const Function* function_named(std::string_view name);
 
 // Appends the names that `syntax` reads or binds: not those of functions, members or attributes.
 void collect_names(const Syntax& syntax, std::vector<std::string_view>& names);
+inline std::vector<std::string_view> names_in(const Syntax& syntax) {
+  std::vector<std::string_view> names;
+  collect_names(syntax, names);
+  return names;
+}
 
 }  // namespace rw

@@ -209,10 +209,8 @@ class OpCompiler {
     }
     if (syntax.derived != nullptr) {
       attribute.derived = compiler_.compile(*syntax.derived);
-      std::vector<std::string_view> names;
-      collect_names(*syntax.derived, names);
-      attribute.restates_results =
-          std::ranges::any_of(names, [](std::string_view name) { return name.starts_with("result"); });
+      attribute.restates_results = std::ranges::any_of(
+          names_in(*syntax.derived), [](std::string_view name) { return name.starts_with("result"); });
     } else if (syntax.fallback != nullptr) {
       const Datum* member = attribute.type.enumeration == nullptr
                                 ? nullptr

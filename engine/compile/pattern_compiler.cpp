@@ -70,8 +70,7 @@ Slot PatternCompiler::produce(Do kind, const Syntax& at, Slot in) {
 void PatternCompiler::land(size_t jump) { plan_.steps[jump].jump = static_cast<int32_t>(plan_.steps.size() - jump); }
 
 void PatternCompiler::compile_named(const Syntax& statement) {
-  std::vector<std::string_view> names;
-  collect_names(statement.back(), names);
+  const std::vector<std::string_view> names = names_in(statement.back());
   for (const Syntax* parameter : statement[1].children) {
     if (std::ranges::find(names, parameter->text()) == names.end()) {
       throw Error(parameter->span, fmt::format("the pattern never binds `{}`", parameter->text()));
@@ -173,9 +172,7 @@ void PatternCompiler::name(const Syntax& syntax, const Subject& subject) {
 }
 
 void PatternCompiler::literal(const Syntax& syntax, const Subject& subject, Do kind) {
-  std::vector<std::string_view> names;
-  collect_names(syntax, names);
-  const bool waits = branching_ == 0 && std::ranges::any_of(names, [&](std::string_view n) {
+  const bool waits = branching_ == 0 && std::ranges::any_of(names_in(syntax), [&](std::string_view n) {
                        return pattern_names_.contains(n) && !is_bound(n);
                      });
   const auto compare = [=, this, &syntax, ops = std::vector(subject.ops.begin(), subject.ops.end())] {

@@ -12,12 +12,6 @@ namespace {
 using Kind = Syntax::Kind;
 using Do = Step::Kind;
 
-std::vector<std::string_view> names_in(const Syntax& syntax) {
-  std::vector<std::string_view> names;
-  collect_names(syntax, names);
-  return names;
-}
-
 bool overlap(std::span<const std::string_view> a, std::span<const std::string_view> b) {
   return std::ranges::find_first_of(a, b) != a.end();
 }
@@ -48,8 +42,7 @@ void PatternCompiler::compile_rule(const Syntax& statement, Rule& rule) {
   rule.matches_constants = root_may_be_constant_;
   constexpr int kFarthestRevisit = 8;
   rule.depth = std::min(deepest_, kFarthestRevisit);
-  std::vector<std::string_view> in_order = names_in(statement);
-  for (const std::string_view name : in_order) {
+  for (const std::string_view name : names_in(statement)) {
     const Variable* bound = variables_.find(name);
     if (bound != nullptr && bound->matched != kNoSlot &&
         std::ranges::find(rule.bindings, name, &Binding::name) == rule.bindings.end()) {

@@ -30,11 +30,6 @@ Datum as_vector(Evaluator& e, const Datum& argument) {
   return is_flat(held) ? held : integers ? as_list(e, held) : Datum::none();
 }
 
-bool is_symbolic(Evaluator& e, const Datum& argument) {
-  const Datum held = resolved(e, argument);
-  return held.is(Kind::Symbol) || (is_flat(held) && !std::ranges::all_of(held.list(), &Datum::is_number));
-}
-
 template <double (*Map)(double), bool KeepsIntegers = false>
 Datum mapped(Evaluator& e, Arguments a) {
   const Datum x = resolved(e, a[0]);

@@ -113,6 +113,12 @@ Datum as_list(Evaluator& evaluator, Datum datum) {
   return Datum::of(rows);
 }
 
+std::span<const Datum> items_of(Evaluator& evaluator, Datum datum) {
+  const Datum list = as_list(evaluator, datum);
+  if (list.is_unknown()) throw_unknown(list);
+  return list.list();
+}
+
 Datum as_plain_data(Evaluator& evaluator, Datum datum) {
   if (datum.encoding != 0 && datum.is(Kind::Tensor)) return datum;  // an attribute that its file holds as an array
   datum = as_scalar(evaluator, datum);
@@ -132,6 +138,11 @@ bool is_flat(const Datum& datum) {
   return datum.is(Kind::List) && std::ranges::all_of(datum.list(), [](const Datum& item) {
            return item.is_number() || item.is(Kind::Symbol) || item.is_unknown();
          });
+}
+
+bool is_symbolic(Evaluator& evaluator, Datum datum) {
+  const Datum held = resolved(evaluator, datum);
+  return held.is(Kind::Symbol) || (is_flat(held) && !std::ranges::all_of(held.list(), &Datum::is_number));
 }
 
 Tensor as_tensor(Evaluator& evaluator, Datum datum) {
@@ -171,12 +182,35 @@ Shape as_ints(Evaluator& evaluator, Datum datum) {
   return ints;
 }
 
+std::string_view as_text(const Datum& datum) {
+  if (datum.is(Kind::Op)) return datum.op->name();
+  if (datum.is_none()) throw Undefined("expected a string, but found none");
+  if (!datum.is(Kind::String)) throw Misuse(fmt::format("expected a string, but found {}", kind_name(datum)));
+  return datum.text();
+}
+
+DType as_dtype(const Datum& datum) {
+  if (datum.is_none()) throw Undefined("expected an element type, but found none");
+  if (!datum.is(Kind::DType)) {
+    throw Misuse(fmt::format("expected an element type such as f32, but found {}", kind_name(datum)));
+  }
+  return datum.dtype();
+}
+
 Datum dimension_datum(int64_t dimension) {
   if (dimension >= 0) return Datum::of_int(dimension);
   return is_symbol(dimension) ? Datum::of_symbol(dimension) : Datum::unknown("a dimension is dynamic");
 }
 
 Datum shape_datum(Evaluator& evaluator, const Shape& shape) { return evaluator.arena.list_of(shape, dimension_datum); }
+
+Datum size_datum(Evaluator& evaluator, std::span<const int64_t> dimensions) {
+  Datum result = Datum::of_int(1);
+  for (const int64_t dimension : dimensions) {
+    result = calculate(evaluator, Operator::Multiply, result, dimension_datum(dimension));
+  }
+  return result;
+}
 
 Shape as_dimensions(Evaluator& evaluator, std::span<const Datum> list) {
   if (list.size() > limits::kRank) throw Undefined(fmt::format("a rank may be at most {}", limits::kRank));

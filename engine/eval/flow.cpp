@@ -2,19 +2,10 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "engine/graph/walk.h"
+
 namespace rw {
 namespace {
-
-using Callers = absl::flat_hash_map<ScopeId, std::vector<NodeId>>;
-
-Callers callers_in(const Graph& graph) {
-  Callers callers;
-  for (const NodeId node : graph.node_ids()) {
-    if (graph[node].erased) continue;
-    for (const ScopeId called : graph.scopes_of(node)) callers[called].push_back(node);
-  }
-  return callers;
-}
 
 // What a node with subgraphs reads, or gets back from one, may reach any of their inputs, since it may be a loop.
 void for_each_value_after(const Graph& graph, NodeId node, absl::FunctionRef<void(ValueId)> visit) {

@@ -36,7 +36,4 @@ inline Datum call(Evaluator& evaluator, const Function& function, Arguments argu
   return function.run(evaluator, arguments);
 }
 
-DType as_dtype(const Datum& datum);
-std::string_view as_text(const Datum& datum);
-
 }  // namespace rw

@@ -35,8 +35,7 @@ const Op& Evaluator::link(OpId id) {
 
 NodeView Evaluator::view(NodeId id) {
   const Node& node = graph[id];
-  IdRange<UseId> operands = node.operands;
-  while (!operands.empty() && graph[operands[operands.size() - 1]].value == ValueId::None) --operands.count;
+  const IdRange<UseId> operands{node.operands.first, static_cast<uint32_t>(present_operand_count(graph, id))};
   NodeView view{&op_of(id), arena.list_of(operands, [&](UseId use) { return Datum::of(graph[use].value, use); }).list(),
                 graph.attributes(id), node.results};
   if (node.role != Node::Role::Compute) {

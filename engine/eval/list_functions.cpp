@@ -15,12 +15,6 @@ namespace {
 
 using Kind = Datum::Kind;
 
-std::span<const Datum> items_of(Evaluator& e, const Datum& argument) {
-  const Datum list = as_list(e, argument);
-  if (list.is_unknown()) throw_unknown(list);
-  return list.list();
-}
-
 Datum length(Evaluator& e, Arguments a) {
   if (a[0].is(Kind::List) || a[0].is(Kind::String) || a[0].is(Kind::Attributes)) return Datum::of_int(a[0].size);
   return subscript(e, member(e, a[0], Member::Shape, "shape"), std::array{Datum::of_int(0)});
@@ -81,7 +75,7 @@ Datum sorted(Evaluator& e, Arguments a) {
 // `Decisive` is the truth that one item needs to settle the answer.
 template <bool Decisive>
 Datum any_or_all(Evaluator& e, Arguments a) {
-  const Datum held = a[0].is(Kind::Value) ? resolved(e, a[0]) : a[0];
+  const Datum held = resolved(e, a[0]);
   if (held.is(Kind::Tensor)) return Datum::of_bool(has_truth(*held.tensor, Decisive) == Decisive);
   if (!held.is(Kind::List)) return truth(e, held);
   Datum result = Datum::of_bool(!Decisive);
@@ -209,12 +203,5 @@ constexpr auto kFunctions = std::to_array<Function>({
 }  // namespace
 
 std::span<const Function> list_functions() { return kFunctions; }
-
-std::string_view as_text(const Datum& datum) {
-  if (datum.is(Kind::Op)) return datum.op->name();
-  if (datum.is_none()) throw Undefined("expected a string, but found none");
-  if (!datum.is(Kind::String)) throw Misuse(fmt::format("expected a string, but found {}", kind_name(datum)));
-  return datum.text();
-}
 
 }  // namespace rw

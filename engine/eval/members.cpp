@@ -76,11 +76,7 @@ Datum type_member(Evaluator& evaluator, const Type* type, Member which) {
   if (!type->ranked) return Datum::unknown("a value's rank is not known");
   if (which == Member::Rank) return Datum::of_size(type->shape.size());
   if (which == Member::Shape) return shape_datum(evaluator, type->shape);
-  Datum size = Datum::of_int(1);
-  for (const int64_t dimension : type->shape) {
-    size = calculate(evaluator, Operator::Multiply, size, dimension_datum(dimension));
-  }
-  return size;
+  return size_datum(evaluator, type->shape);
 }
 
 Datum users_of(Evaluator& evaluator, ValueId value) {
@@ -95,7 +91,7 @@ Datum users_of(Evaluator& evaluator, ValueId value) {
 }
 
 Datum producer_member(Evaluator& evaluator, const Datum& base, Member which) {
-  const NodeId producer = base.is(Kind::Node) ? base.node() : evaluator.graph[base.value()].producer;
+  const NodeId producer = node_behind(evaluator.graph, base);
   // A view lists all the operands.
   if (producer != NodeId::None && which == Member::Op) return Datum::of(&evaluator.op_of(producer));
   if (producer != NodeId::None && which == Member::Outputs) return evaluator.listed(evaluator.graph[producer].results);

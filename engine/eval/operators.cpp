@@ -159,18 +159,18 @@ Datum calculate(Evaluator& evaluator, Operator op, Datum left, Datum right) {
   }
   // A short constant of integers joins a shape that may be symbolic.
   for (const auto& [side, other] : {std::pair(&left, &right), std::pair(&right, &left)}) {
-    const bool symbolic =
-        other->is(Kind::Symbol) || (is_flat(*other) && !std::ranges::all_of(other->list(), &Datum::is_number));
-    if (symbolic && side->is(Kind::Tensor) && side->tensor->rank() <= 1) *side = as_plain_data(evaluator, *side);
+    if (side->is(Kind::Tensor) && side->tensor->rank() <= 1 && is_symbolic(evaluator, *other)) {
+      *side = as_plain_data(evaluator, *side);
+    }
   }
   if (is_scalar(left) && is_scalar(right)) return calculate_scalars(evaluator, op, left, right);
   if (op == Operator::MatMul || !(is_scalar(left) || is_flat(left)) || !(is_scalar(right) || is_flat(right))) {
     return evaluator.keep(calculate(op, as_tensor(evaluator, left), as_tensor(evaluator, right)));
   }
 
-  const auto items_of = [](const Datum& side) { return side.is(Kind::List) ? side.list() : std::span(&side, 1); };
-  const std::span<const Datum> a = items_of(left);
-  const std::span<const Datum> b = items_of(right);
+  const auto listed = [](const Datum& side) { return side.is(Kind::List) ? side.list() : std::span(&side, 1); };
+  const std::span<const Datum> a = listed(left);
+  const std::span<const Datum> b = listed(right);
   const std::span<Datum> items = evaluator.arena.array<Datum>(broadcast_shapes({std::ssize(a)}, {std::ssize(b)})[0]);
   for (size_t i = 0; i < items.size(); ++i) {
     items[i] = calculate_scalars(evaluator, op, a[i % a.size()], b[i % b.size()]);

@@ -18,16 +18,23 @@ Datum as_list(Evaluator& evaluator, Datum datum);
 // Tensors become lists and ops become their names, as an attribute needs.
 Datum as_plain_data(Evaluator& evaluator, Datum datum);
 // These throw NotKnown or Undefined for a datum that is not fully known.
+std::span<const Datum> items_of(Evaluator& evaluator, Datum datum);
 Tensor as_tensor(Evaluator& evaluator, Datum datum);
 int64_t as_int(Evaluator& evaluator, Datum datum);
 // A number counts as a list of one.
 Shape as_ints(Evaluator& evaluator, Datum datum);
 [[noreturn]] void throw_unknown(const Datum& unknown);
+// These throw Undefined for none, and Misuse for a datum of another kind.
+std::string_view as_text(const Datum& datum);
+DType as_dtype(const Datum& datum);
 
 // Whether it is a List of numbers, symbols and unknowns.
 bool is_flat(const Datum& datum);
+// Whether it is a symbol, or such a List that no tensor can hold.
+bool is_symbolic(Evaluator& evaluator, Datum datum);
 Datum dimension_datum(int64_t dimension);
 Datum shape_datum(Evaluator& evaluator, const Shape& shape);
+Datum size_datum(Evaluator& evaluator, std::span<const int64_t> dimensions);
 // Strings name symbols, and -1 or an unknown leaves a dimension open.
 Shape as_dimensions(Evaluator& evaluator, std::span<const Datum> list);
 

@@ -106,14 +106,6 @@ Datum broadcast(Evaluator& e, Arguments a) {
   return shape_datum(e, result);
 }
 
-Datum product(Evaluator& e, std::span<const int64_t> dimensions) {
-  Datum result = Datum::of_int(1);
-  for (const int64_t dimension : dimensions) {
-    result = calculate(e, Operator::Multiply, result, dimension_datum(dimension));
-  }
-  return result;
-}
-
 // The shape that `target` stands for. One -1 or unknown in it gets what is left over.
 Datum reshaped_shape(Evaluator& e, Arguments a) {
   const Datum list = as_list(e, a[1]);
@@ -123,8 +115,8 @@ Datum reshaped_shape(Evaluator& e, Arguments a) {
   if (a[0].is_unknown() || open > 1) return shape_datum(e, target);
   Shape stated = target;
   std::ranges::replace(stated, kAnyExtent, 1);
-  const Datum have = product(e, as_dimensions(e, as_list(e, a[0]).list()));
-  const Datum need = product(e, stated);
+  const Datum have = size_datum(e, as_dimensions(e, items_of(e, a[0])));
+  const Datum need = size_datum(e, stated);
   if (open == 1 && equal(e, need, Datum::of_int(0)).is_true()) return shape_datum(e, target);
   const Datum rest = calculate(e, open == 0 ? Operator::Subtract : Operator::Modulo, have, need);
   if (have.is(Kind::Int) && need.is(Kind::Int) && rest.integer != 0) {
@@ -138,12 +130,12 @@ Datum reshaped_shape(Evaluator& e, Arguments a) {
 // A reshape took `before` to `target`. Gives what it should take `after` to: each dimension that has changed scales the
 // one of `target` that holds it.
 Datum followed_shape(Evaluator& e, Arguments a) {
-  const auto dimensions = [&](size_t i) { return as_dimensions(e, as_list(e, a[i]).list()); };
+  const auto dimensions = [&](size_t i) { return as_dimensions(e, items_of(e, a[i])); };
   const Shape before = dimensions(0);
   const Shape after = dimensions(1);
   const Shape target = dimensions(2);
   if (before.size() != after.size()) throw Undefined("its operand's rank has changed");
-  const auto leading = [&](const Shape& shape, size_t count) { return product(e, std::span(shape).first(count)); };
+  const auto leading = [&](const Shape& shape, size_t count) { return size_datum(e, std::span(shape).first(count)); };
   const auto divides = [&](Datum part, Datum whole) {
     return equal(e, calculate(e, Operator::Modulo, whole, part), Datum::of_int(0)).is_true();
   };
@@ -224,13 +216,5 @@ constexpr auto kFunctions = std::to_array<Function>({
 }  // namespace
 
 std::span<const Function> type_functions() { return kFunctions; }
-
-DType as_dtype(const Datum& datum) {
-  if (datum.is_none()) throw Undefined("expected an element type, but found none");
-  if (!datum.is(Kind::DType)) {
-    throw Misuse(fmt::format("expected an element type such as f32, but found {}", kind_name(datum)));
-  }
-  return datum.dtype();
-}
 
 }  // namespace rw

@@ -24,9 +24,16 @@ bool Graph::is_visible(ValueId value, ScopeId from) const {
   return values_[value].scope == from || ancestor_in(values_[value].scope, scopes_[from].owner) != NodeId::None;
 }
 
+bool Graph::is_followed(NodeId node) const {
+  for (const ValueId result : nodes_[node].results) {
+    if (values_[result].use_count > 0) return true;
+  }
+  return is_awaited(node);
+}
+
 void Graph::for_each_predecessor(NodeId node, absl::FunctionRef<void(NodeId)> visit) const {
   for (const UseId use : nodes_[node].operands) {
-    const NodeId producer = uses_[use].value == ValueId::None ? NodeId::None : values_[uses_[use].value].producer;
+    const NodeId producer = producer_behind(use);
     if (producer != NodeId::None && !is_back_edge(use)) visit(producer);
   }
   std::ranges::for_each(control_inputs(node), visit);
@@ -182,12 +189,8 @@ NodeId Graph::add_boundary(Node::Role role, ScopeId scope, ValueId value, Origin
 void Graph::expose_unused_results(ScopeId scope) {
   std::vector<ValueId> unused;
   for (const NodeId id : nodes(scope)) {
-    const Node& node = nodes_[id];
-    bool used = node.role != Node::Role::Compute || (node.has_control_edges && !control_edges(id).after.empty());
-    for (const ValueId result : node.results) used = used || values_[result].use_count > 0;
-    for (const ValueId result : node.results) {
-      if (!used) unused.push_back(result);
-    }
+    if (nodes_[id].role != Node::Role::Compute || is_followed(id)) continue;
+    for (const ValueId result : nodes_[id].results) unused.push_back(result);
   }
   for (const ValueId value : unused) add_boundary(Node::Role::Output, scope, value);
 }

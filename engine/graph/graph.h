@@ -172,6 +172,10 @@ class Graph : public GraphState {
   Chain<UseId> uses(ValueId value) const { return {this, values_[value].first_use}; }
 
   ValueId operand(NodeId node, size_t index) const { return uses_[nodes_[node].operands[index]].value; }
+  // None for a constant, and for an operand that is left out.
+  NodeId producer_behind(UseId use) const {
+    return uses_[use].value == ValueId::None ? NodeId::None : values_[uses_[use].value].producer;
+  }
   // The value that an Input, Output or Keep node stands for.
   ValueId boundary_value(NodeId node) const {
     return nodes_[node].role == Node::Role::Input ? nodes_[node].results.first : operand(node, 0);
@@ -193,6 +197,9 @@ class Graph : public GraphState {
   std::span<const NodeId> control_inputs(NodeId node) const {
     return nodes_[node].has_control_edges ? control_edges(node).before : std::span<const NodeId>();
   }
+  bool is_awaited(NodeId node) const { return nodes_[node].has_control_edges && !control_edges(node).after.empty(); }
+  // Whether another node reads it or waits for it.
+  bool is_followed(NodeId node) const;
   bool has_control_edges() const { return !control_edges_.empty(); }
   // The producers of its operands, but for those behind a back edge, and its control inputs.
   void for_each_predecessor(NodeId node, absl::FunctionRef<void(NodeId)> visit) const;
@@ -295,7 +302,7 @@ class Graph : public GraphState {
   // It grows with each edit, and with all that is learnt of types.
   uint64_t revision() const { return revision_; }
 
-  // Edits within `action` are not.
+  // Edits within `action` are no changes to the model.
   void quietly(absl::FunctionRef<void()> action);
 
   GraphState snapshot() const { return *this; }
@@ -317,6 +324,19 @@ class Graph : public GraphState {
 
   std::string dialect_;
 };
+
+// The node that a datum names or that makes it; None if there is none.
+inline NodeId node_behind(const Graph& graph, const Datum& datum) {
+  if (datum.is(Datum::Kind::Node)) return datum.node();
+  return datum.is(Datum::Kind::Value) ? graph[datum.value()].producer : NodeId::None;
+}
+
+// A node's operands, less the absent ones at the end.
+inline size_t present_operand_count(const Graph& graph, NodeId node) {
+  size_t count = graph[node].operands.size();
+  while (count > 0 && graph.operand(node, count - 1) == ValueId::None) --count;
+  return count;
+}
 
 // Gives a node that lies on a cycle, or else None. Edges from a node that `closes_loop` may point backwards. Takes
 // time linear in the graph.

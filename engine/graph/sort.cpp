@@ -22,7 +22,7 @@ NodeId sort_nodes(Graph& graph, absl::FunctionRef<bool(NodeId)> closes_loop) {
   IdVector<NodeId, std::vector<NodeId>> needs(graph.node_ids().size());
   for (const NodeId node : graph.node_ids()) {
     for (const UseId use : graph[node].operands) {
-      const NodeId producer = graph[use].value == ValueId::None ? NodeId::None : graph[graph[use].value].producer;
+      const NodeId producer = graph.producer_behind(use);
       if (producer != NodeId::None && !closes_loop(producer)) {
         needs[graph.ancestor_in(graph[producer].scope, node)].push_back(producer);
       }

@@ -25,8 +25,7 @@ void validate_node(const Graph& graph, NodeId id) {
     require(!graph[value].erased && graph.is_visible(value, node.scope), "an operand is out of reach", id);
     require(graph.has_loops || !graph.is_back_edge(use), "an operand is read before it is made", id);
   }
-  if (!node.has_control_edges) return;
-  for (const NodeId earlier : graph.control_edges(id).before) {
+  for (const NodeId earlier : graph.control_inputs(id)) {
     require(!graph[earlier].erased && (graph.has_loops || graph[earlier].order < node.order),
             "a control edge points backwards", id);
   }

@@ -1,12 +1,12 @@
-// Visits a model's nodes in an order in which they can run.
+// Walks over a model's nodes.
 #pragma once
 
 #include "engine/graph/graph.h"
 
 namespace rw {
 
-// `enter` sees a node before its nested graphs, and `leave` after them. Both may edit the graph; what they add is not
-// visited. The recursion is only as deep as graphs nest, which readers limit.
+// In running order, `enter` sees a node before its nested graphs, and `leave` after them. Both may edit the graph; what
+// they add is not visited. The recursion is only as deep as graphs nest, which readers limit.
 void walk(const Graph& graph, ScopeId scope, const auto& enter, const auto& leave) {
   std::vector<NodeId> nodes;
   if (scope == ScopeId{}) nodes.reserve(graph.node_ids().size());
@@ -29,6 +29,18 @@ void walk(const Graph& graph, const auto& enter, const auto& leave) {
 
 void walk(const Graph& graph, const auto& visit) {
   walk(graph, [](NodeId) {}, visit);
+}
+
+// For each scope, the nodes that refer to it.
+using Callers = absl::flat_hash_map<ScopeId, std::vector<NodeId>>;
+
+inline Callers callers_in(const Graph& graph) {
+  Callers callers;
+  for (const NodeId node : graph.node_ids()) {
+    if (graph[node].erased) continue;
+    for (const ScopeId called : graph.scopes_of(node)) callers[called].push_back(node);
+  }
+  return callers;
 }
 
 // Puts `answer(node)` into the map `answers`, after doing so for all that the node waits for. It does not recurse.

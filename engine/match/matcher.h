@@ -90,17 +90,4 @@ class Matcher final : public PatternTester {
   IdVector<NodeId, uint32_t> claimed_by_;
 };
 
-// The node that a datum names or that makes it; None if there is none.
-inline NodeId node_behind(const Graph& graph, const Datum& datum) {
-  if (datum.is(Datum::Kind::Node)) return datum.node();
-  return datum.is(Datum::Kind::Value) ? graph[datum.value()].producer : NodeId::None;
-}
-
-// A node's operands, less the absent ones at the end.
-inline size_t present_operand_count(const Graph& graph, NodeId node) {
-  size_t count = graph[node].operands.size();
-  while (count > 0 && graph.operand(node, count - 1) == ValueId::None) --count;
-  return count;
-}
-
 }  // namespace rw

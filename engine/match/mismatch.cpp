@@ -287,12 +287,8 @@ class Diagnosis {
     if (first == NodeId::None || second == NodeId::None || first == second) return false;
     const Node& one = graph_[first];
     const Node& other = graph_[second];
-    bool is_alike = one.role == Node::Role::Compute && one.op == other.op && one.attributes == other.attributes &&
-                    one.operands.size() == other.operands.size();
-    for (size_t i = 0; is_alike && i < one.operands.size(); ++i) {
-      is_alike = graph_.operand(first, i) == graph_.operand(second, i);
-    }
-    return is_alike;
+    return one.role == Node::Role::Compute && one.op == other.op && one.attributes == other.attributes &&
+           graph_.operands_of(first) == graph_.operands_of(second);
   }
 
   Mismatch two_values() {

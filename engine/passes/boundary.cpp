@@ -1,6 +1,7 @@
 // `run expose`, `run rename` and `run reorder`: small changes to a model's interface.
 
 #include "dsl/text.h"
+#include "engine/eval/operators.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/surgery.h"
 #include "engine/rewrite/driver.h"

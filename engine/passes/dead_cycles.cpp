@@ -9,10 +9,7 @@ namespace {
 // A node that nothing follows is there on purpose, or it would have gone with its last use.
 bool is_an_end(Driver& driver, NodeId id) {
   const Graph& graph = driver.evaluator().graph;
-  const Node& node = graph[id];
-  bool is_followed = node.has_control_edges && !graph.control_edges(id).after.empty();
-  for (const ValueId result : node.results) is_followed = is_followed || graph[result].use_count > 0;
-  return !is_followed || node.role != Node::Role::Compute || driver.effect_of(id) == Effect::Writes;
+  return !graph.is_followed(id) || graph[id].role != Node::Role::Compute || driver.effect_of(id) == Effect::Writes;
 }
 
 }  // namespace

@@ -4,8 +4,8 @@
 
 #include "dsl/error.h"
 #include "dsl/text.h"
+#include "engine/graph/walk.h"
 #include "engine/passes/passes.h"
-#include "engine/text/notation.h"
 
 namespace rw {
 namespace {
@@ -22,12 +22,7 @@ void add_passed(const Graph& graph, UseId use, std::vector<ValueId>& pending) {
 
 }  // namespace
 
-Handles::Handles(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.graph) {
-  for (const NodeId node : graph_.node_ids()) {
-    if (graph_[node].erased) continue;
-    for (const ScopeId function : graph_.scopes_of(node)) calls_[function].push_back(node);
-  }
-}
+Handles::Handles(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.graph), calls_(callers_in(graph_)) {}
 
 Handles::Reach Handles::reach_of(ValueId variable) {
   Reach reach;

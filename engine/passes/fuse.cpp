@@ -186,7 +186,7 @@ void fuse(Driver& driver, Arguments arguments) {
   if (!op.is_none() && !op.is(Datum::Kind::Op)) throw Misuse("`op` is an op, as in op=custom.Block");
   std::vector<Attribute> attributes;
   for (const Datum& pair :
-       arguments[5].is_none() ? std::span<const Datum>() : as_list(driver.evaluator(), arguments[5]).list()) {
+       arguments[5].is_none() ? std::span<const Datum>() : items_of(driver.evaluator(), arguments[5])) {
     if (!pair.is(Datum::Kind::List) || pair.size != 2) {
       throw Misuse(R"(`attributes` lists pairs, as in attributes=[["size", 3]])");
     }

@@ -265,8 +265,7 @@ void join(Driver& driver, Arguments arguments) {
   if (!driver.load_other) throw Misuse("a test cannot load another model");
   const OtherModel other = driver.load_other(driver.running().folder / as_text(arguments[0]));
   Join join(driver, *other.graph, other.shifts);
-  for (const Datum& pair :
-       arguments[1].is_none() ? std::span<const Datum>() : as_list(evaluator, arguments[1]).list()) {
+  for (const Datum& pair : arguments[1].is_none() ? std::span<const Datum>() : items_of(evaluator, arguments[1])) {
     if (!pair.is(Datum::Kind::List) || pair.size != 2) {
       throw Misuse(R"(`connect` lists pairs, as in connect=[["out", "in"]])");
     }

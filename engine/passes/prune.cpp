@@ -94,8 +94,7 @@ class DeadBranches {
 void drop_if_idle(Driver& driver, NodeId node) {
   Graph& graph = driver.evaluator().graph;
   if (!driver.evaluator().op_of(node).is(Trait::Inert) || !graph.control_inputs(node).empty()) return;
-  const bool is_awaited = graph[node].has_control_edges && !graph.control_edges(node).after.empty();
-  if (!is_awaited && graph[graph[node].scope].kind == Scope::Kind::Entry) return;  // a caller may run it
+  if (!graph.is_awaited(node) && graph[graph[node].scope].kind == Scope::Kind::Entry) return;  // a caller may run it
   std::vector<ValueId> released;
   graph.erase_node(node, released);
   driver.count_change();

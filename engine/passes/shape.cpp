@@ -380,7 +380,7 @@ class Follower {
       set_shape(results[i], inferred);
       if (is_vague) vague_.insert(results[i]);
     }
-    if (!is_vague && evaluator_.op_of(node).has_tag("elementwise") && !results.empty()) check_broadcast(node);
+    if (!is_vague && evaluator_.op_of(node).is(Trait::Elementwise) && !results.empty()) check_broadcast(node);
     check_requirements(node, is_vague);
     note_mergers(node);
   }
@@ -403,7 +403,7 @@ class Follower {
 void change_shape(Driver& driver, Arguments arguments) {
   Follower follower(driver);
   for (size_t i = 0; i < arguments.size(); i += 2) {
-    follower.set_input(as_text(arguments[i]), as_list(driver.evaluator(), arguments[i + 1]).list());
+    follower.set_input(as_text(arguments[i]), items_of(driver.evaluator(), arguments[i + 1]));
   }
   follower.run();
 }

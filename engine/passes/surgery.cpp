@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "dsl/text.h"
-#include "engine/eval/functions.h"
 #include "engine/eval/operators.h"
 #include "engine/graph/walk.h"
 
@@ -69,9 +68,7 @@ void Region::add(NodeId node) {
     const NodeId next = pending.back();
     pending.pop_back();
     if (!nodes_.insert(next).second) continue;
-    if (graph_[next].has_control_edges) {
-      std::ranges::copy(graph_.control_edges(next).before, std::back_inserter(pending));
-    }
+    std::ranges::copy(graph_.control_inputs(next), std::back_inserter(pending));
     for_each_read(graph_, next, [&](ValueId value) {
       const bool is_computed =
           graph_[value].producer != NodeId::None && !is_input(graph_, value) && !bounds_.contains(value);

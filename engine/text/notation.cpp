@@ -102,7 +102,7 @@ std::string describe(const Graph& graph, NodeId node) {
 }
 
 std::string describe_root(const Graph& graph, Datum root) {
-  const NodeId node = root.is(Datum::Kind::Node) ? root.node() : graph[root.value()].producer;
+  const NodeId node = node_behind(graph, root);
   return node == NodeId::None ? "constant " + notation(graph, root) : describe(graph, node);
 }
 
