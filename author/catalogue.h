@@ -16,7 +16,7 @@ struct Entry {
 
   Kind kind;
   std::string name;
-  std::string heading;  // as in `limit = 1024` and `run fold`
+  std::string heading;  // as in `param limit = 1024` and `run fold`
   std::string doc;      // in one line
   std::string source;   // with its doc comment, in whole lines
   rewrite::Location location;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "adapters/formats.h"
+#include "author/catalogue.h"
 #include "engine/compile/library.h"
 #include "engine/summary.h"
 
@@ -11,11 +12,10 @@ namespace {
 
 // Those that its ops belong to, since rules may make ops of another dialect than the graph's.
 std::set<std::string_view> dialects_in(Graph& graph) {
-  const std::span<const std::string_view> known = standard_library().dialects;
   std::set<std::string_view> dialects;
   for (const auto& [op, count] : summarize(graph).ops) {
     const std::string_view prefix = op.substr(0, op.find('.'));
-    dialects.insert(prefix != op && std::ranges::find(known, prefix) != known.end() ? prefix : graph.dialect());
+    dialects.insert(prefix != op && is_dialect(prefix) ? prefix : graph.dialect());
   }
   return dialects.empty() ? std::set<std::string_view>{graph.dialect()} : dialects;
 }

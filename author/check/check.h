@@ -6,14 +6,12 @@
 namespace rw::author {
 
 struct Finding {
-  enum class Kind : uint8_t { Shadowed, Undone, Unused, Endless };
   struct Place {
     Location location;
     std::string excerpt;  // the line, and under it a caret
     std::string message;
   };
 
-  Kind kind;
   Place place;
   std::string fix;
   std::vector<Place> related;  // the other rules

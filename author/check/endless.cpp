@@ -76,12 +76,10 @@ void find_endless(const Library& library, std::vector<Finding>& findings) {
   for (const Plan& plan : library.plans) {
     if (const Step* call = call_that_recurs(plan, [&](const Plan& of) { return all.at(&of).still_calls; })) {
       findings.push_back(
-          {Finding::Kind::Endless,
-           place_at(call->span, "this pattern recurs without passing an op, so its search may never end"),
+          {place_at(call->span, "this pattern recurs without passing an op, so its search may never end"),
            "put the call inside an op, as in `pattern chain(x) = Op(chain(x)) | x`"});
     } else if (const Step* always = all.at(&plan).can_end ? nullptr : call_that_recurs(plan, calls_of)) {
-      findings.push_back({Finding::Kind::Endless,
-                          place_at(always->span, "this pattern recurs on every path, so it never matches"),
+      findings.push_back({place_at(always->span, "this pattern recurs on every path, so it never matches"),
                           "add an alternative that ends it, as in `pattern chain(x) = Op(chain(x)) | x`"});
     }
   }

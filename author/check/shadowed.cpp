@@ -222,7 +222,7 @@ class StageCheck {
 
 Finding shadowed(const Stage& stage, const Rule& rule, const std::set<uint32_t>& shadows) {
   const Rule& first = *stage.rules[*shadows.begin()];
-  Finding finding{Finding::Kind::Shadowed};
+  Finding finding;
   std::vector<std::string> names;
   for (const uint32_t index : shadows) {
     const Rule& other = *stage.rules[index];

@@ -65,11 +65,10 @@ void collect_rules(const Stage& stage, std::vector<const Rule*>& rules) {
 Finding undone(const Cycle& cycle) {
   const Rule& last = *cycle.back();
   if (cycle.size() == 1) {
-    return {Finding::Kind::Undone, place_at(last.span, fmt::format("`{}` undoes itself, so it loops", last.name)),
+    return {place_at(last.span, fmt::format("`{}` undoes itself, so it loops", last.name)),
             "mark it [once], or add a condition that its result fails"};
   }
-  Finding finding{.kind = Finding::Kind::Undone,
-                  .fix = "put them in stages that do not repeat, or add a condition that ends the loop"};
+  Finding finding{.fix = "put them in stages that do not repeat, or add a condition that ends the loop"};
   std::vector<std::string> names;
   for (const Rule* rule : std::span(cycle).first(cycle.size() - 1)) {
     names.push_back("`" + rule->name + "`");

@@ -50,7 +50,7 @@ class UnusedNames {
       return;
     }
     findings_.push_back(
-        {Finding::Kind::Unused, place_at(syntax.span, fmt::format("`{}` is bound and never used", name)),
+        {place_at(syntax.span, fmt::format("`{}` is bound and never used", name)),
          parent.is(Kind::DoubleStar) ? fmt::format("pass `**{}` on, or write `**_` to drop these attributes", name)
          : parent.is(Kind::Bind)     ? fmt::format("use it, or drop `{} :=`", name)
                                      : fmt::format("use it, or write `_{}` to say that it is not needed", name)});

@@ -141,6 +141,10 @@ class Aligner {
       pairs_scopes ? pair_with_scopes(members[kBefore][0], members[kAfter][0])
                    : pair(members[kBefore][0], members[kAfter][0]);
     });
+    drop_paired(group);
+  }
+
+  void drop_paired(Group& group) const {
     for (const Side side : kSides) {
       const auto paired =
           std::ranges::remove_if(group[side], [&](const Link& link) { return !is_free(side, link.to); });
@@ -231,11 +235,7 @@ class Aligner {
       next += port[kBefore].size();
       match(port, false, int64_t{ends[kBefore]->depth} - ends[kAfter]->depth);
     }
-    for (const Side side : kSides) {
-      const auto paired =
-          std::ranges::remove_if(users[side], [&](const Link& link) { return !is_free(side, link.to); });
-      users[side].erase(paired.begin(), paired.end());
-    }
+    drop_paired(users);
     match(users, true, int64_t{ends[kBefore]->height} - ends[kAfter]->height);
   }
 

@@ -12,6 +12,7 @@ namespace rw::diff {
 
 enum Side : uint8_t { kBefore, kAfter };
 inline constexpr std::array<Side, 2> kSides = {kBefore, kAfter};
+constexpr Side opposite(Side side) { return side == kBefore ? kAfter : kBefore; }
 
 template <typename T>
 using Both = std::array<T, 2>;

@@ -75,7 +75,7 @@ class Drawer {
     if (difference_.fates[side_][id] == Fate::Anchor) return card;
     card.style = side_ == kBefore ? "gone" : "come";
     const VertexId twin_id = difference_.twins[side_][id];
-    const Outline& other = difference_[side_ == kBefore ? kAfter : kBefore];
+    const Outline& other = difference_[opposite(side_)];
     const Vertex* twin = twin_id == VertexId::None ? nullptr : &other[twin_id];
     std::vector<Caption> details;
     const auto add = [&](bool differs, std::string text) {
@@ -83,7 +83,6 @@ class Drawer {
     };
     for (const Operand& operand : vertex.operands) {
       if (operand.content == 0) continue;
-
       add(twin != nullptr && std::ranges::count(twin->operands, operand.content, &Operand::content) == 0,
           constant_text(outline_, operand.value));
     }
@@ -117,7 +116,6 @@ class Drawer {
       if (id == VertexId::None || outline_[id].role == Vertex::Role::Scope || has_card(id)) return;
       if (counts[reads ? 1 : 0]++ < kMostNeighbours) cards_.push_back(neighbour(id));
     };
-    const auto on_this_side = [&](VertexId id) { return side_ == kBefore ? id : difference_.twins[kBefore][id]; };
     for (const VertexId id : region_.vertices[side_]) {
       for (const Link& link : outline_[id].links) add(link.to, false);
       for (const Link& link : outline_[id].users) add(link.to, true);
@@ -126,7 +124,7 @@ class Drawer {
       const ValueId value = difference_.counterparts[old];
       add(outline_.maker(value), false);
       for (const Link& link : difference_[kBefore][difference_[kBefore].maker(old)].users) {
-        add(on_this_side(link.to), true);
+        add(difference_.twins[kBefore][link.to], true);
       }
       if (outline_[value].is_stored()) constants_.push_back(value);
     }

@@ -72,6 +72,7 @@ class Lister {
         if (maker != VertexId::None && !is_inside(maker)) share(operand.value, difference_.counterparts[operand.value]);
       }
     }
+    std::vector<Both<ValueId>> twin_results;
     for (const VertexId id : region_.vertices[kBefore]) {
       const VertexId twin = difference_.twins[kBefore][id];
       for (size_t i = 0; i < before[id].results.size(); ++i) {
@@ -79,11 +80,11 @@ class Lister {
         if (difference_.counterparts[result] != ValueId::None && difference_.fates[kBefore][id] != Fate::Anchor) {
           share(result, difference_.counterparts[result]);
         } else if (twin != VertexId::None && i < difference_[kAfter][twin].results.size()) {
-          twin_results_.emplace_back(result, difference_[kAfter][twin].results[i]);
+          twin_results.push_back({result, difference_[kAfter][twin].results[i]});
         }
       }
     }
-    for (const auto& [result, other] : twin_results_) share(result, other);
+    for (const auto& [result, other] : twin_results) share(result, other);
   }
 
   std::string operand(Side side, ValueId value) {
@@ -119,7 +120,7 @@ class Lister {
     }
     const VertexId twin = difference_.twins[side][id];
     if (vertex.is_interface && twin != VertexId::None && !outline.graph->is_open &&
-        difference_[side == kBefore ? kAfter : kBefore][twin].place != vertex.place) {
+        difference_[opposite(side)][twin].place != vertex.place) {
       arguments.push_back(fmt::format("index={}", vertex.place));
     }
     std::vector<std::string> awaited;
@@ -135,7 +136,6 @@ class Lister {
   const Region& region_;
   Both<std::map<ValueId, std::string>> variables_;
   std::map<std::pair<std::string_view, Key>, std::string> constants_;
-  std::vector<std::pair<ValueId, ValueId>> twin_results_;
   absl::flat_hash_map<std::string, int> last_suffix_;
 };
 
@@ -272,8 +272,7 @@ Key kind_of(const Difference& difference, const Region& region) {
 
 bool has_changed(const Difference& difference, Side side, VertexId id, const Setting& setting) {
   const VertexId twin = difference.twins[side][id];
-  return twin != VertexId::None &&
-         !are_same(&setting, difference[side == kBefore ? kAfter : kBefore][twin].setting(setting.name));
+  return twin != VertexId::None && !are_same(&setting, difference[opposite(side)][twin].setting(setting.name));
 }
 
 std::string shortened(const std::string& text, size_t longest) {

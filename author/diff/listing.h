@@ -27,7 +27,7 @@ struct Group {
 // Regions of one kind have the same ops, wired alike, and the same changes of attributes. The largest group is first.
 std::vector<Group> groups_by_kind(const Difference& difference);
 
-// `3 regions of 2 kinds; 8 → 6 ops`
+// `3 changed regions, 2 kinds; 8 → 6 ops`
 std::string summary_of(const Difference& difference, std::span<const Group> groups, std::string_view noun);
 
 // With `…` for its middle, if it has more characters than that.

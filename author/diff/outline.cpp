@@ -10,7 +10,6 @@
 #include "engine/match/matcher.h"
 #include "engine/ops/op_frame.h"
 #include "engine/rewrite/inference.h"
-#include "engine/tensor/elements.h"
 #include "engine/text/notation.h"
 #include "engine/text/printer.h"
 

@@ -1,6 +1,5 @@
 #include "author/learn/example.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
 
 #include <algorithm>

@@ -1,6 +1,5 @@
 #include "author/learn/guards.h"
 
-#include <absl/strings/numbers.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>

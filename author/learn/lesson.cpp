@@ -1,6 +1,5 @@
 #include "author/learn/lesson.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/ascii.h>
 #include <fmt/ranges.h>
 

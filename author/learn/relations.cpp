@@ -34,10 +34,7 @@ bool is_plain(const Tensor& tensor) {
   return is_number(tensor.dtype) && bits(tensor.dtype) >= 8 && !tensor.quantization && tensor.size() > 0;
 }
 
-double first_element(const Tensor& tensor) {
-  const Bytes bytes = tensor.bytes();
-  return elements<double>(Tensor::viewing(tensor.dtype, {}, bytes.view.substr(0, byte_count(tensor.dtype, 1))))[0];
-}
+double first_element(const Tensor& tensor) { return Numbers<double>(tensor)(0, 1)[0]; }
 
 // Each number as a run of the source's dimensions, which are taken in the order of `axes`.
 std::optional<std::string> from_dimensions(std::span<const int64_t> wanted, const Source& source, const Shape& axes,

@@ -19,6 +19,7 @@ using Kind = Hole::Kind;
 using Texts = std::vector<std::string>;
 
 constexpr size_t kWidth = 120;
+constexpr size_t kLongestNested = 40;
 
 std::string listed(const Texts& items) { return fmt::format("{}", fmt::join(items, ", ")); }
 std::string mark_of_others(size_t step) { return mark_of_attribute(step, "**"); }
@@ -244,7 +245,6 @@ class RuleWriter {
   }
 
   void add_pattern() {
-    constexpr size_t kLongestNested = 40;
     for (size_t i = 0; i < first_.steps.size(); ++i) {
       const Step& step = first_.steps[i];
       const Vertex& vertex = before_[step.id];
@@ -299,7 +299,6 @@ class RuleWriter {
   }
 
   void add_replacement() {
-    constexpr size_t kLongestNested = 40;
     std::map<std::string, Slot> heirs;  // the new values that take the names of old ones
     for (size_t i = 0; form_ == Form::Long && i < first_.replaced.size(); ++i) {
       heirs.try_emplace(filling({Kind::Replacement, kNone, i}), first_.replaced[i]);

@@ -38,6 +38,12 @@ bool reads(const Module& start, const std::string& file) {
   return false;
 }
 
+// The path that a string token of an `import` stands for.
+std::string imported_path(const Document& document, int token) {
+  const std::string path = string_value({Syntax::Kind::String, 1, document.span(token), {}});
+  return path.starts_with("std/") ? path : (std::filesystem::path(document.source.name).parent_path() / path).string();
+}
+
 }  // namespace
 
 LoadedFile::LoadedFile(const std::string& path, const std::string& dialect, FileTexts open_texts)
@@ -59,11 +65,6 @@ std::unique_ptr<LoadedFile> load_what_is_sound(const Document& document, const s
   }
   text.clear();
   return std::make_unique<LoadedFile>(document.source.name, dialect, texts);
-}
-
-std::string imported_path(const Document& document, int token) {
-  const std::string path = string_value({Syntax::Kind::String, 1, document.span(token), {}});
-  return path.starts_with("std/") ? path : (std::filesystem::path(document.source.name).parent_path() / path).string();
 }
 
 std::optional<int> import_that_reads(const Document& document, const std::string& file, const std::string& dialect,

@@ -20,8 +20,6 @@ struct LoadedFile {
 // What a document declares and imports, less the statements that are at fault.
 std::unique_ptr<LoadedFile> load_what_is_sound(const Document& document, const std::string& dialect, FileTexts texts);
 
-// The path that a string token of an `import` stands for.
-std::string imported_path(const Document& document, int token);
 // The string token of the import through which a document reads a file, however indirectly.
 std::optional<int> import_that_reads(const Document& document, const std::string& file, const std::string& dialect,
                                      const FileTexts& texts);

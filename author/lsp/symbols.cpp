@@ -6,6 +6,7 @@
 #include <set>
 
 #include "adapters/formats.h"
+#include "author/catalogue.h"
 #include "author/lsp/signatures.h"
 #include "engine/compile/expression_compiler.h"
 #include "engine/compile/op_compiler.h"
@@ -114,8 +115,7 @@ class Collector {
     const ExpressionCompiler compiler(library_, module_);
     for (const int token : cursor_.variables()) {
       const std::string_view name = cursor_.text(token);
-      const bool is_dialect =
-          cursor_.text(token + 1) == "." && std::ranges::count(standard_library().dialects, name) > 0;
+      const bool is_dialect = cursor_.text(token + 1) == "." && author::is_dialect(name);
       if (is_dialect || (compiler.is_global(name) && !cursor_.is_parameter(token))) continue;
       add({std::string(name), Variable, "", cursor_.document.span(token)});
     }
@@ -147,7 +147,7 @@ class Collector {
     const std::string base = cursor_.dotted_name(at_ - 2);
     const std::string_view last = cursor_.text(at_ - 2);
     if (!base.empty()) add_ops(base + ".");
-    if (!symbols.empty() || std::ranges::count(standard_library().dialects, base) > 0) return;
+    if (!symbols.empty() || author::is_dialect(base)) return;
     if (last == "attrs") return add_words(library_.attribute_names(), Member);
     if (base == "graph") return add_words(Words{"inputs", "outputs", "value", "name"}, Member);
     if (last == "op" || last.starts_with('$')) {

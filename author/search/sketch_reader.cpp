@@ -148,8 +148,8 @@ Setting setting_of(const Graph& graph, std::string_view name, const AttributeDef
     setting.value.is_index = true;
   } else {
     const bool is_member = definition != nullptr && definition->type.enumeration != nullptr && value.is(Kind::String) &&
-                           is_capitalised(std::string(value.text()) + " ") &&
-                           find_attribute(definition->type.enumeration->members, value.text()) != nullptr;
+                           find_attribute(definition->type.enumeration->members, value.text()) != nullptr &&
+                           is_capitalised(value.text());
     setting.word = is_member ? std::string(value.text()) : notation(graph, value);
   }
   return setting;

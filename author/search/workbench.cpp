@@ -208,8 +208,6 @@ void Workbench::compare(Model& model, const std::filesystem::path& before, bool 
                                                              : Unjudged;
 }
 
-Outcome Workbench::judge(const Sketch& sketch, const std::string& skipped) { return run(sketch, skipped, false); }
-
 Outcome Workbench::run(const Sketch& sketch, const std::string& skipped, bool afresh) {
   static size_t count = 0;  // a runtime may remember a model by its path
   const std::filesystem::path folder = script_.folder() / fmt::format("pair{}", ++count);

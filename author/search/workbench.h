@@ -41,7 +41,6 @@ class Workbench {
   Library& library() { return program_->library; }
   const Program& program() const { return *program_; }
   const Module& module() const { return module_; }
-  bool is_pass(std::string_view rule) const;
 
   // The given graph of one of the file's tests, and the rules that fire on it.
   std::pair<std::optional<Sketch>, RuleNames> from_test(const Test& test);
@@ -52,7 +51,9 @@ class Workbench {
 
   // Without files or a runtime, so the outcome is Idle, Unjudged or Stopped. Nothing if the sketch is invalid.
   std::optional<Outcome> rehearse(Sketch& sketch, const std::string& skipped = {});
-  Outcome judge(const Sketch& sketch, const std::string& skipped = {});
+  Outcome judge(const Sketch& sketch, const std::string& skipped = {}) {
+    return run(sketch, skipped, /*afresh=*/false);
+  }
   // Judges it in a new process, on which no earlier model has left a mark.
   Outcome confirm(const Sketch& sketch) { return run(sketch, {}, /*afresh=*/true); }
   std::optional<Sketch> rewritten(const Sketch& sketch, const std::string& skipped);
@@ -61,6 +62,7 @@ class Workbench {
   RuleNames exempt;
 
  private:
+  bool is_pass(std::string_view rule) const;
   const Rules& rules_without(const std::string& skipped);
   std::optional<Model> build(const Test& test) const;
   std::optional<Model> build(const Sketch& sketch);
