@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-ROOT = Path(__file__).resolve().parent.parent
+from bench.timing import CORPUS, ROOT, timed
+
 REWRITE = Path(os.environ.get("REWRITE_BUILD", ROOT / "build")) / "rewrite"
-CORPUS = Path(os.environ.get("REWRITE_CORPUS", ROOT.parent / "shared/corpus"))
 
 RESOLVERS = {"XNNPACK": OpResolverType.AUTO, "Built-in kernels": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES}
 # The size of each dynamic dimension but the batch.
@@ -42,9 +42,7 @@ def loaded(model: Path, resolver: Any) -> Any:
 def seconds_to_invoke(interpreter: Any, inputs: list[Any]) -> float:
     for detail, value in zip(interpreter.get_input_details(), inputs, strict=True):
         interpreter.set_tensor(detail["index"], value)
-    start = time.perf_counter()
-    interpreter.invoke()
-    return time.perf_counter() - start
+    return timed(interpreter.invoke)
 
 
 def latencies(before: Path, after: Path, resolver: Any, seconds: float) -> list[float]:

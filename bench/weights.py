@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import weights_models as models
-from bench.timing import OUTPUTS, REPORT, REWRITE, WORK, Command, Row, clear_outputs, output_of, show, timed
+from bench.timing import OUTPUTS, REPORT, REWRITE, WORK, Command, Row, clear_outputs, mebibytes, show, timed
 from bench.weights_models import Layers
 
 MODELS = WORK / "weights"  # holds one model at a time, since each is made in a second
@@ -122,14 +122,11 @@ def cases(mebibytes: int) -> Iterator[tuple[str, Format, Layers, Jobs]]:
 
 def measured(command: Command) -> tuple[float, float]:
     """The seconds and the peak of resident mebibytes, of two runs: the shorter and the higher."""
-
-    def once() -> tuple[float, float]:
+    times: list[float] = []
+    peaks: list[float] = []
+    for _ in range(2):
         clear_outputs()
-        printed: list[str] = []
-        seconds = timed(lambda: printed.append(output_of(["time", "-f", "%M", *command])))
-        return seconds, int(printed[0].split()[-1]) / 1024
-
-    times, peaks = zip(once(), once(), strict=True)
+        times.append(timed(lambda: peaks.append(mebibytes(command))))
     return min(times), max(peaks)
 
 

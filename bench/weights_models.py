@@ -10,6 +10,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from onnx import TensorProto, helper
 
+from bench.emitters import varint
 from bench.tflite_models import Op, Writer
 
 Pieces = list[bytes | memoryview]
@@ -43,10 +44,6 @@ class Layers:
 def save(path: Path, pieces: Pieces) -> None:
     with path.open("wb", buffering=1 << 20) as file:
         file.writelines(pieces)
-
-
-def varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
 def integer(number: int, value: int) -> bytes:

@@ -1,5 +1,6 @@
 """What the scripts that generate tables share."""
 
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -28,6 +29,17 @@ def field_numbers(name: str, descriptor: Any) -> str:
     """A C++ struct with the numbers of a protobuf message's fields."""
     fields = [f"{constant(field.name)} = {field.number}" for field in descriptor.fields]
     return wrapped(f"struct {constant(name)[1:]}Fields {{ enum : uint32_t {{ ", fields, " }; };")
+
+
+def element_type_table(names: list[str]) -> str:
+    """A C++ array of the element types that `.rw` spells so."""
+    members = ["DType::" + (name.upper() if re.search(r"\d", name) else name.title()) for name in names]
+    return wrapped("inline constexpr std::array kElementTypes = {", members, "};")
+
+
+def cpp_header(notice: str, include: str, namespace: str, lines: list[str]) -> str:
+    start = [f"// {notice}", "// clang-format off", "#pragma once", "", f"#include {include}", ""]
+    return "\n".join([*start, f"namespace {namespace} {{", "", *lines, "", f"}}  // namespace {namespace}", ""])
 
 
 def write_or_check(files: dict[str, str]) -> int:

@@ -1,4 +1,4 @@
-# Sourced by `run` and `test`: installs what is missing, and builds.
+# Sourced by the scripts here and by bench/run: installs what is missing, and builds.
 # Debian's packages are used where apt is there, and conda-forge's, in .deps, otherwise.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)

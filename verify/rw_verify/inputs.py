@@ -52,6 +52,11 @@ def by_port(given: dict[str, T], ports: list[Port]) -> dict[Port, T]:
     return {port: given[name] for port in ports for name in reversed(port.names) if name in given}
 
 
+def generator(seed: int, name: str) -> np.random.Generator:
+    """Gives the same numbers for that name in both models."""
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+
+
 def draw(port: Port, shape: tuple[int, ...], style: Style, random: np.random.Generator) -> Array:
     if port.dtype is None:
         raise UsageError(f'cannot make a value of the type of the input "{port.name}"', "")
@@ -150,7 +155,7 @@ class Inputs:
         """Made for the coarser of the two ports, so that both models see the same numbers."""
         other = self.partners.get(port, port)
         coarser = min(port, other, key=lambda p: (not p.quantization, p.dtype.itemsize if p.dtype is not None else 0))
-        random = np.random.default_rng([self.seed, zlib.crc32(repr((port.name, style, invocation)).encode())])
+        random = generator(self.seed, repr((port.name, style, invocation)))
         if port.is_sequence:
             items = self.data[port] if port in self.data else [draw(port, shape or (4,), style, random) for _ in "ab"]
             return (Value([np.asarray(item, port.dtype) for item in items]),) * 2

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import re
-import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -17,7 +16,7 @@ os.environ |= {"MXNET_ENGINE_TYPE": "NaiveEngine", "MXNET_SUBGRAPH_BACKEND": "NO
 import mxnet as mx
 import numpy as np
 
-from .inputs import MAX_ELEMENTS
+from .inputs import MAX_ELEMENTS, generator
 from .model import Array, Call, Entry, Port, Runtime, Value, Values, companion
 from .protocol import Options, UsageError
 
@@ -157,7 +156,7 @@ class Model(Runtime):
 
     def seeded(self, name: str, shape: tuple[int, ...]) -> Array:
         """Of a size that keeps the values in a deep network moderate."""
-        random = np.random.default_rng([self.seed, zlib.crc32(name.encode())])
+        random = generator(self.seed, name)
         if name.endswith(("_var", "gamma")):
             return random.uniform(0.5, 1.5, shape)
         return random.uniform(-1, 1, shape) * math.sqrt(3 / math.prod(shape[1:])) * (not name.endswith("label"))

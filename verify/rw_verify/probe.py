@@ -13,7 +13,7 @@ from .inputs import STYLES, Inputs, Shapes, Style
 from .isolation import Guard, StepError
 from .model import Array, Call, Runtime, Value, Values
 from .protocol import Kind, Options, Pair, Verdict
-from .trial import Run, Trial, described
+from .trial import Run, Trial
 
 ULPS = 8  # the error that a few operations in another order may have
 NUDGES = 6
@@ -148,8 +148,7 @@ class Probe(Trial):
 
     def mismatch(self, run: Run) -> Verdict | None:
         try:
-            with self.guard.step(Verdict(Kind.AFTER_FAILS, [f"the second model does not run{described(run.shapes)}"])):
-                results = self.after.run(run.after)
+            results = self.run_after(run)
         except StepError as error:
             if self.after.lacks_kernel(error.verdict.lines[0]):
                 return replace(error.verdict, kind=Kind.BEFORE_FAILS)

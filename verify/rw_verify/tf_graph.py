@@ -29,10 +29,6 @@ class Place:
     branches: frozenset[str] = frozenset()  # the results of Switch nodes that must be alive
 
 
-def sources(op: Any) -> list[Any]:
-    return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
-
-
 class Graph:
     """Tensors go by their short names. A Placeholder with a `_tensor_name` goes by that."""
 
@@ -113,7 +109,7 @@ class Graph:
     def unread(self) -> list[str]:
         """What only goes into state counts as unread, unless it is constant, as an initial value is."""
         varying = self.downstream(self.tensors[name].op for name in self.placeholders)
-        savers = {source for op in self.checkpointing for source in sources(op)}
+        savers = {source for op in self.checkpointing for source in self.awaited(op, ())}
 
         def is_result(op: Any) -> bool:
             readers = [reader for tensor in op.outputs for reader in tensor.consumers()]

@@ -1,7 +1,6 @@
 """TensorFlow models, in a version-1 session."""
 
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .inputs import STYLES, draw
+from .inputs import STYLES, draw, generator
 from .model import Call, Entry, Port, Runtime, Value, Values
 from .protocol import Options, UsageError
 from .tf_file import File, short
@@ -151,7 +150,7 @@ class Model(Runtime):
     def seeded(self, variable: Any) -> Any:
         shape = tuple(abs(dimension.size) for dimension in variable.get_attr("shape").dim)
         port = Port(variable.name, dtype_of(variable.get_attr("dtype")), [])
-        random = np.random.default_rng([self.seed, zlib.crc32(variable.name.encode())])
+        random = generator(self.seed, variable.name)
         signed, positive, _ = STYLES
         data = draw(port, (np.prod(shape, dtype=int) + 1,), positive if "variance" in port.name else signed, random)
         return data[1:].reshape(shape)  # the first that is drawn is the same for every name

@@ -62,6 +62,10 @@ class Trial:
         with self.guard.step(Verdict(Kind.BEFORE_FAILS, [f"the first model does not run{described(shapes)}"])):
             return self.before.run(calls)
 
+    def run_after(self, run: Run) -> list[Values]:
+        with self.guard.step(Verdict(Kind.AFTER_FAILS, [f"the second model does not run{described(run.shapes)}"])):
+            return self.after.run(run.after)
+
     def runs_alone(self, index: int) -> bool:
         variants = [variant for style in self.inputs.styles() for variant in self.inputs.variants(style)]
         for variant, shapes in itertools.product(variants, self.inputs.candidates()):
@@ -145,8 +149,7 @@ class Trial:
 
     def mismatch(self, run: Run) -> Verdict | None:
         try:
-            with self.guard.step(Verdict(Kind.AFTER_FAILS, [f"the second model does not run{described(run.shapes)}"])):
-                results = self.after.run(run.after)
+            results = self.run_after(run)
         except StepError as error:
             return self.traced(error.verdict, run, 1) if self.options.save else error.verdict
         for count, found in self.differences(run, results):
