@@ -9,6 +9,10 @@ namespace rw {
 class Adapter;
 class Driver;
 
+constexpr ScopeId kMain{};
+// Before the name of an op that the format does not have built in.
+constexpr std::string_view kCustomPrefix = "custom.";
+
 // What an adapter remembers of a file besides its graph. The origins of nodes and values point into it.
 struct Provenance {
   virtual ~Provenance() = default;
@@ -37,11 +41,21 @@ class FormatError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Puts `where()` before the cause of a fault in `read`, and calls it only if there is one.
+void within(auto where, auto read) {
+  try {
+    read();
+  } catch (const FormatError& cause) {
+    throw FormatError(where() + ": " + cause.what());
+  } catch (const Undefined& cause) {
+    throw FormatError(where() + ": " + cause.what());
+  }
+}
+
 class Adapter {
  public:
   virtual ~Adapter() = default;
 
-  virtual std::string_view dialect() const = 0;
   virtual bool recognises(std::string_view bytes) const = 0;
   // The bytes of a model whose main graph is empty.
   virtual std::string blank() const = 0;
@@ -61,7 +75,7 @@ class Adapter {
   }
 };
 
-// For `take_in`: gives the shift of the origins that `more` had.
+// Gives the place at which `more` starts, which for `take_in` is the shift of its origins.
 template <class T>
 Origin append(std::vector<T>& list, const std::vector<T>& more) {
   const auto shift = static_cast<Origin>(list.size());

@@ -20,7 +20,7 @@ fs::path in_any_case(const fs::path& path) {
   std::error_code ignored;
   if (exists(symlink_status(path, ignored))) return path;
   fs::path first;
-  for (const auto& entry : fs::directory_iterator(path.has_parent_path() ? path.parent_path() : ".", ignored)) {
+  for (const auto& entry : fs::directory_iterator(folder_of(path), ignored)) {
     const fs::path name = entry.path().filename();
     if (name.stem() == path.stem() && extension_of(name) == extension_of(path) && (first.empty() || name < first)) {
       first = name;

@@ -18,6 +18,13 @@ std::filesystem::path in_any_case(const std::filesystem::path& path);
 std::filesystem::path place_of_weights(const Model& model, const std::filesystem::path& output,
                                        const std::filesystem::path& usual);
 
+inline std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+inline std::filesystem::path real_folder_of(const std::filesystem::path& path) {
+  return real_path(absolute(path).parent_path());
+}
+
 inline bool lies_in(const std::filesystem::path& path, const std::filesystem::path& folder) {
   const std::filesystem::path relative = path.lexically_relative(folder);
   return !relative.empty() && *relative.begin() != "..";
@@ -26,7 +33,7 @@ inline bool lies_in(const std::filesystem::path& path, const std::filesystem::pa
 // It must lie in the model's folder. But Hugging Face's cache links both the model and its weights into `blobs`.
 inline bool belongs_to(const std::filesystem::path& path, const std::filesystem::path& model) {
   const std::filesystem::path store = real_path(model).parent_path();
-  return lies_in(real_path(path), real_path(absolute(model).parent_path())) ||
+  return lies_in(real_path(path), real_folder_of(model)) ||
          (store.filename() == "blobs" && real_path(path).parent_path() == store);
 }
 

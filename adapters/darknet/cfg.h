@@ -1,7 +1,6 @@
 // The text of a `.cfg` file, as sections whose keys can be edited while all other lines stay as they are.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>

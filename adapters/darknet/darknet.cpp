@@ -17,7 +17,6 @@ void shift_section_hints(Graph& graph, Origin shift) {
 
 class DarknetAdapter final : public Adapter {
  public:
-  std::string_view dialect() const override { return "darknet"; }
   bool recognises(std::string_view bytes) const override { return starts_as_cfg(bytes); }
   std::string blank() const override { return "[net]\nbatch=1\nsubdivisions=1\n"; }
   void read(Model& model) const override { model.provenance = read_model(model); }

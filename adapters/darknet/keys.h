@@ -1,6 +1,8 @@
 // The kinds of section, their keys, and how a key's text becomes an attribute and back.
 #pragma once
 
+#include <optional>
+
 #include "adapters/darknet/cfg.h"
 #include "engine/graph/datum.h"
 

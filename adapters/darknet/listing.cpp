@@ -10,8 +10,6 @@
 namespace rw::darknet {
 namespace {
 
-constexpr ScopeId kMain{};
-
 class Lister {
  public:
   explicit Lister(const Graph& graph)

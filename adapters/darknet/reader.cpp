@@ -12,8 +12,6 @@
 namespace rw::darknet {
 namespace {
 
-constexpr ScopeId kMain{};
-
 // Layers go by the places of their sections, so that 0 stands for the input.
 struct Layer {
   std::vector<size_t> inputs;

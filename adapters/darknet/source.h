@@ -12,7 +12,6 @@ namespace rw::darknet {
 
 // A hint that holds a node's origin, so that it passes on to a node that a rule makes with `**attrs`.
 constexpr std::string_view kSectionHint = "_section";
-constexpr std::string_view kCustomPrefix = "custom.";
 constexpr std::string_view kInputName = "input";
 
 struct Source final : Provenance {

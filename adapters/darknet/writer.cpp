@@ -13,7 +13,6 @@
 namespace rw::darknet {
 namespace {
 
-constexpr ScopeId kMain{};
 // Version 0.2.0, and no images seen.
 constexpr std::string_view kNewHeader("\0\0\0\0\2\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 20);
 
@@ -83,8 +82,7 @@ class Writer {
     if (type.dtype != DType::F32 || !Map::of(type).is_known() || element_count(Map::of(type).shape()) == 0) {
       throw FormatError(
           fmt::format("the input {} is {}, and Darknet needs f32[batch, channels, height, width] or f32[batch, size], "
-                      "fixed but for "
-                      "the batch; --shape can fix it",
+                      "fixed but for the batch; --shape can fix it",
                       quote(graph_[input].name), notation(graph_, &type)));
     }
     return input;

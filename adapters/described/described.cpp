@@ -15,8 +15,6 @@ namespace {
 using rewrite::Id;
 using rewrite::kAbsent;
 
-constexpr ScopeId kMain{};
-
 class Builder {
  public:
   explicit Builder(const rewrite::Graph& description)

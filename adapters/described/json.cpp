@@ -173,7 +173,6 @@ class Writer {
 
 class JsonAdapter final : public Adapter {
  public:
-  std::string_view dialect() const override { return "custom"; }
   bool recognises(std::string_view bytes) const override {
     return starts_as_json_object(bytes) && bytes.find("\"rewrite_graph\"") != std::string_view::npos;
   }

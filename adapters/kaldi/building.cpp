@@ -5,7 +5,6 @@
 #include "adapters/kaldi/source.h"
 #include "engine/passes/surgery.h"
 #include "engine/settle.h"
-#include "engine/text/notation.h"
 
 namespace rw::kaldi {
 namespace {
@@ -65,7 +64,7 @@ NodeId add_op(Graph& graph, std::string_view op, std::span<const ValueId> operan
 }
 
 std::string op_name_of(const Component& component) {
-  return fmt::format("{}{}", component.layout == nullptr ? "custom." : "", component.type);
+  return fmt::format("{}{}", component.layout == nullptr ? kCustomPrefix : "", component.type);
 }
 
 NodeId add_component(Graph& graph, Source& source, Component& component, ValueId input, ValueId result) {

@@ -10,8 +10,6 @@ namespace {
 
 using Role = Field::Role;
 
-constexpr std::string_view kEndOfComponent = "<!EndOfComponent>";
-
 Weight sealed_contents() { return {Type{DType::Variant}}; }
 
 void set_attribute(Component& component, std::string_view name, Datum value) {

@@ -1,6 +1,5 @@
 #include "adapters/kaldi/config.h"
 
-#include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
 #include <tao/pegtl.hpp>

@@ -1,11 +1,11 @@
 // Tells Kaldi's forms apart, and decides what surrounds a network.
 #include "adapters/kaldi/kaldi.h"
-#include "adapters/companions.h"
-#include "adapters/impostors.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
+#include "adapters/companions.h"
+#include "adapters/impostors.h"
 #include "adapters/kaldi/source.h"
 #include "dsl/text.h"
 #include "engine/rewrite/driver.h"
@@ -111,7 +111,6 @@ bool is_written_as_nnet1(const Model& model) {
 
 class KaldiAdapter final : public Adapter {
  public:
-  std::string_view dialect() const override { return "kaldi"; }
   bool recognises(std::string_view bytes) const override { return form_of(bytes).has_value(); }
   std::string blank() const override { return "<Nnet3> \n\n<NumComponents> 0 \n</Nnet3> \n"; }
 

@@ -2,7 +2,6 @@
 #include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
-#include <numeric>
 #include <ranges>
 
 #include "adapters/kaldi/descriptors.h"
@@ -84,7 +83,7 @@ class Reader {
     }
     if (parallel.parts.empty()) throw FormatError("it nests no network");
     cursor_.expect("</ParallelComponent>");
-    cursor_.accept("<!EndOfComponent>");
+    cursor_.accept(kEndOfComponent);
   }
 
   ValueId add(Component& component, ValueId input) {
@@ -189,7 +188,7 @@ class Writer {
   }
 
   void end() {
-    encoder_.token("<!EndOfComponent>");
+    encoder_.token(kEndOfComponent);
     encoder_.end_line();
   }
 
@@ -261,7 +260,7 @@ void read_nnet1(Cursor& cursor, Source& source, Graph& graph) { Reader(cursor, s
 void write_nnet1(const Graph& graph, const Source& source, Encoder& encoder) {
   refuse_foreign_ops(graph, "nnet1", [&](NodeId node) {
     const std::string_view op = graph.op_name(node);
-    return !is_of_nnet1(op) && op != "Append" && op != "Identity" && !op.starts_with("custom.");
+    return !is_of_nnet1(op) && op != "Append" && op != "Identity" && !op.starts_with(kCustomPrefix);
   });
   Writer(graph, source, encoder).write();
 }

@@ -4,8 +4,6 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
-#include <ranges>
-
 #include "adapters/kaldi/descriptors.h"
 #include "adapters/kaldi/layer.h"
 #include "dsl/text.h"

@@ -6,9 +6,9 @@
 
 namespace rw::kaldi {
 
-constexpr ScopeId kMain{};
 constexpr std::string_view kMainInput = "input";
 constexpr std::string_view kMainOutput = "output";
+constexpr std::string_view kEndOfComponent = "<!EndOfComponent>";
 
 enum class Form : uint8_t { Nnet3, Config, Nnet1 };
 

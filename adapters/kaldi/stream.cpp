@@ -1,11 +1,8 @@
 #include "adapters/kaldi/stream.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
-
-#include <cstring>
 
 #include "dsl/error.h"
 #include "dsl/text.h"
@@ -118,9 +115,7 @@ std::string_view Cursor::take(size_t count) {
 
 template <typename Number>
 Number Cursor::raw() {
-  Number number{};
-  std::memcpy(&number, take(sizeof(Number)).data(), sizeof(Number));
-  return number;
+  return load<Number>(take(sizeof(Number)).data());
 }
 
 // A number needs no blank before what follows it.
@@ -225,7 +220,7 @@ Tensor Cursor::tensor(Item item, std::string_view owner) {
         throw Error(fmt::format("the component {} holds {}, which is no number", quote(owner),
                                 quote(word.substr(0, kLongestShown))));
       }
-      bytes.append(reinterpret_cast<const char*>(&*number), sizeof(float));
+      bytes += raw_bytes(*number);
     });
     return bytes;
   });
@@ -280,9 +275,7 @@ void Encoder::tensor(const Tensor& tensor) {
   token(" [");
   for (int64_t i = 0; i < tensor.size(); ++i) {
     if (tensor.rank() == 2 && i % tensor.shape[1] == 0) out.write("\n  ");
-    float number = 0;
-    std::memcpy(&number, bytes.view.data() + i * sizeof(float), sizeof(float));
-    token(fmt::format("{}", number));
+    token(fmt::format("{}", load<float>(&bytes.view[i * sizeof(float)])));
   }
   out.write("]\n");
 }

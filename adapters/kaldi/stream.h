@@ -1,9 +1,8 @@
 // The items that Kaldi's files are made of, which are the same in text and in binary.
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include "adapters/adapter.h"
+#include "adapters/bytes.h"
 
 namespace rw::kaldi {
 
@@ -81,7 +80,7 @@ class Encoder {
   bool is_binary;
 
  private:
-  void raw(auto number) { out.write({reinterpret_cast<const char*>(&number), sizeof(number)}); }
+  void raw(auto number) { out.write(raw_bytes(number)); }
   void real(const Datum& number);
   void integers(std::span<const int32_t> numbers, size_t group);
   void tensor(const Tensor& tensor);

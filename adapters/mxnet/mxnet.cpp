@@ -60,7 +60,6 @@ void note_other_weights(const Source& source, const OutputFiles& out, const fs::
 
 class MxnetAdapter final : public Adapter {
  public:
-  std::string_view dialect() const override { return "mxnet"; }
   bool recognises(std::string_view bytes) const override { return starts_as_json_object(bytes); }
   std::string_view name_ending() const override { return "-symbol.json"; }
 

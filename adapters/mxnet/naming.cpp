@@ -1,5 +1,6 @@
 #include "adapters/mxnet/naming.h"
 
+#include <absl/container/flat_hash_set.h>
 #include <fmt/format.h>
 
 namespace rw::mxnet {
@@ -42,10 +43,8 @@ void Naming::name_interface(ValueId value) {
     return;
   }
   const OpInfo* op = find_op(graph_.op_name(node));
-  const IdRange<ValueId> results = graph_[node].results;
-  const size_t total =
-      std::max(result_counts(op, graph_.attributes(node)).value_or(ResultCounts()).total, results.size());
-  if (result_suffix(op, index_of(value) - index_of(results.first), total) != label.suffix ||
+  const size_t index = index_of(value) - index_of(graph_[node].results.first);
+  if (result_suffix(op, index, total_results(graph_, node)) != label.suffix ||
       nodes_.try_emplace(node, label.node).first->second != label.node) {
     carriers_[value] = std::move(label);
   }

@@ -1,8 +1,6 @@
 // The names in the file. The graph names values, and MXNet names an output after its node and that node's op.
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
 #include <deque>
 
 #include "adapters/mxnet/source.h"

@@ -91,10 +91,8 @@ Texts NodeWriter::attributes_of(NodeId node, const OpInfo* op, const SymbolNode*
     } else if (!parse_attribute(kind, text, arena)) {
       throw FormatError(fmt::format("`{}` must be {}, not {}", name, description(kind), quote(text)));
     }
-    // The loader takes just the text "-1" of an old file for no axis.
-    const bool would_be_upgraded = source_.style.version < kWrapsArgmax && name == "axis" && text == "-1" &&
-                                   op != nullptr && (op->name == "argmax" || op->name == "argmin");
-    texts.emplace_back(name, would_be_upgraded ? "-01" : std::move(text));
+    if (op != nullptr && means_no_axis(source_.style, *op, name, text)) text = "-01";
+    texts.emplace_back(name, std::move(text));
   }
   if (op != nullptr && op->name == "slice_axis" && find_text(texts, "end") == nullptr) {
     texts.emplace_back("end", "None");
@@ -124,8 +122,7 @@ SymbolNode NodeWriter::op(NodeId node) {
       throw FormatError(fmt::format("{}: {}", describe(graph_, node), cause.what()));
     }
   }
-  written.result_count =
-      std::max(result_counts(op, graph_.attributes(node)).value_or(ResultCounts()).total, graph_[node].results.size());
+  written.result_count = total_results(graph_, node);
   if (const Datum* key = find_attribute(graph_.attributes(node), kSubgraphs)) {
     const auto found = key->is(Datum::Kind::String) ? source_.subgraphs.find(key->text()) : source_.subgraphs.end();
     if (found == source_.subgraphs.end()) {

@@ -103,6 +103,11 @@ std::optional<ResultCounts> result_counts(const OpInfo* op, std::span<const Attr
   return op->suffixes.size() > 1 ? std::optional(op->results) : std::nullopt;
 }
 
+size_t total_results(const Graph& graph, NodeId node) {
+  const std::optional<ResultCounts> known = result_counts(find_op(graph.op_name(node)), graph.attributes(node));
+  return std::max(known.value_or(ResultCounts()).total, graph[node].results.size());
+}
+
 std::string result_suffix(const OpInfo* op, size_t index, size_t total) {
   if (op != nullptr && index < op->suffixes.size()) return std::string(op->suffixes[index]);
   return total == 1 ? "output" : fmt::format("output{}", index);

@@ -8,9 +8,6 @@
 
 namespace rw::mxnet {
 
-// Before the name of an op that the table lacks, and before the `op_type` of a `Custom`.
-constexpr std::string_view kCustomPrefix = "custom.";
-
 struct AttributeInfo {
   std::string_view name;
   TextKind kind = TextKind::Any;
@@ -49,6 +46,8 @@ const OpInfo* find_op(std::string_view name);
 OperandInfo operand_info(const Graph& graph, UseId use);
 // Nothing if only the file can tell.
 std::optional<ResultCounts> result_counts(const OpInfo* op, std::span<const Attribute> attributes);
+// With the hidden ones.
+size_t total_results(const Graph& graph, NodeId node);
 // MXNet calls a result NODE_SUFFIX.
 std::string result_suffix(const OpInfo* op, size_t index, size_t total);
 

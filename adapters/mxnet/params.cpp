@@ -3,9 +3,8 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "adapters/adapter.h"
+#include "adapters/bytes.h"
 #include "adapters/companions.h"
 #include "adapters/mxnet/attributes.h"
 #include "dsl/limits.h"
@@ -82,10 +81,8 @@ class ParamsReader {
 
   template <typename Number>
   Number number() {
-    Number value;
-    note_read(rest_.substr(0, sizeof(value)));
-    std::memcpy(&value, take(sizeof(value)).data(), sizeof(value));
-    return value;
+    note_read(rest_.substr(0, sizeof(Number)));
+    return load<Number>(take(sizeof(Number)).data());
   }
 
   template <typename Extent>
@@ -146,7 +143,7 @@ class ParamsReader {
   Params params_;
 };
 
-void put(OutputFile& out, auto number) { out.write({reinterpret_cast<const char*>(&number), sizeof(number)}); }
+void put(OutputFile& out, auto number) { out.write(raw_bytes(number)); }
 
 void write_tensor(const Tensor& tensor, ArrayForm form, OutputFile& out) {
   Shape shape = tensor.shape;
@@ -203,7 +200,7 @@ std::vector<fs::path> params_beside(const fs::path& symbol) {
   // Its rank is the higher, the likelier. Epochs compare as numbers.
   std::vector<std::tuple<int, size_t, std::string, bool, fs::path>> found;
   std::error_code ignored;
-  for (const auto& entry : fs::directory_iterator(symbol.has_parent_path() ? symbol.parent_path() : ".", ignored)) {
+  for (const auto& entry : fs::directory_iterator(folder_of(symbol), ignored)) {
     const fs::path name = entry.path().filename();
     if (extension_of(name) != kExtension) continue;
     std::string epoch = epoch_of(name);

@@ -142,11 +142,8 @@ class Reader {
       // Ops may share a name, and then the label of an output is the one that counts.
       const SymbolNode& node = body.symbol.nodes[head.node];
       if (body.scope != kMain || node.is_variable()) continue;
-      const NodeId producer = body.nodes[head.node];
-      const OpInfo* op = find_op(node.op);
-      const size_t total = result_counts(op, graph_.attributes(producer)).value_or(ResultCounts()).total;
-      source_.labels[graph_[value].name] = {
-          node.name, result_suffix(op, head.index, std::max(total, graph_[producer].results.size()))};
+      const size_t total = total_results(graph_, body.nodes[head.node]);
+      source_.labels[graph_[value].name] = {node.name, result_suffix(find_op(node.op), head.index, total)};
     }
   }
 
@@ -178,9 +175,8 @@ class Reader {
       attributes.push_back({name, value});
       return;
     }
-    const bool means_no_axis = source_.style.version < kWrapsArgmax && name == "axis" && text == "-1" &&
-                               (op->name == "argmax" || op->name == "argmin");
-    if (value.is_none() || means_no_axis || known->default_text == attribute_text(known->kind, value)) return;
+    if (value.is_none() || means_no_axis(source_.style, *op, name, text)) return;
+    if (known->default_text == attribute_text(known->kind, value)) return;
     attributes.push_back({name, op->is_hint(name) ? value.flagged(Datum::kHint) : value});
   }
 

@@ -10,10 +10,8 @@
 
 namespace rw::mxnet {
 
-constexpr ScopeId kMain{};
-// The version from which a file lists all of a node's inputs, and that from which -1 is the last axis of `argmax`.
+// The version from which a file lists all of a node's inputs.
 constexpr int64_t kListsAllInputs = 900;
-constexpr int64_t kWrapsArgmax = 905;
 // Tells which subgraphs a fused op has. They are the runtime's own business, so rules do not see into them.
 constexpr std::string_view kSubgraphs = "_subgraphs";
 // Marks a layer's weights that the .params file lacks on purpose.
@@ -54,6 +52,13 @@ struct Source final : Provenance {
   absl::flat_hash_map<std::string, std::string_view> untyped_texts;      // by `name=text`, as we would spell it
   absl::flat_hash_map<std::string_view, const std::vector<Symbol>*> subgraphs;
 };
+
+// In an old file, the loader takes just the text "-1" for no axis.
+inline bool means_no_axis(const Style& style, const OpInfo& op, std::string_view attribute, std::string_view text) {
+  constexpr int64_t kWrapsArgmax = 905;
+  return style.version < kWrapsArgmax && attribute == "axis" && text == "-1" &&
+         (op.name == "argmax" || op.name == "argmin");
+}
 
 // reader.cpp
 void read_graph(Source& source, Graph& graph, size_t file_size);

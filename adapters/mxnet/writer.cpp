@@ -1,5 +1,6 @@
 // Turns a graph into a symbol and its arrays.
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/strings/numbers.h>
 #include <fmt/format.h>
 

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "dsl/text.h"
 
 namespace rw::onnx {
@@ -127,12 +125,7 @@ Attribute AttributeReader::read(std::string_view proto, bool of_standard_op) {
     if (layout->kind == String) items.push_back(Datum::of(field.bytes()));
     if (layout->kind == AttributeKind::Tensor) items.push_back(tensor(field.bytes()));
     if (layout->kind == AttributeKind::Graph) items.push_back(Datum::of(read_graph_(field.bytes())));
-    for (size_t at = 0; layout->kind == Float && at + sizeof(float) <= field.fixed_bytes().size();
-         at += sizeof(float)) {
-      float number = 0;
-      std::memcpy(&number, &field.payload[at], sizeof(number));
-      items.push_back(Datum::of_single(number));
-    }
+    if (layout->kind == Float) field.append_singles(items);
   }
   std::ranges::transform(integers, std::back_inserter(items), Datum::of_int);
   if (kind == layout->list_kind) {

@@ -11,21 +11,16 @@ namespace {
 
 class OnnxAdapter final : public Adapter {
  public:
-  std::string_view dialect() const override { return "onnx"; }
-
   // The format has no magic number. A TensorFlow SavedModel starts alike, with a version of 1.
   bool recognises(std::string_view bytes) const override {
-    bool has_version = false;
     try {
       for (const Field& field : Fields(bytes.substr(0, protobuf::kLargestMessage))) {
-        if (field.number != ModelFields::kIrVersion) continue;
-        has_version = is_ir_version(field.integer());
-        break;
+        if (field.number == ModelFields::kIrVersion) return is_ir_version(field.integer());
       }
     } catch (const protobuf::Damage&) {
       return false;
     }
-    return has_version;
+    return false;
   }
 
   std::string blank() const override {

@@ -392,7 +392,7 @@ class Reader {
     const ScopeId outer = std::exchange(scope_, scope);
     Open& in = visible_.emplace_back(Open{scope, NameSet(graph_), Fields(body.message), body.node_field});
     in.values.reserve_more(body.node_count + body.initializers.size() + body.inputs.size());
-    if (scope == ScopeId{}) {
+    if (scope == kMain) {
       copies_names_ = is_mostly_weights(body.message, body.node_count + body.initializers.size());
       graph_.reserve(2 * body.node_count, 2 * (body.node_count + body.initializers.size()), 4 * body.node_count);
       source_.nodes.reserve(body.node_count);
@@ -432,7 +432,7 @@ class Reader {
         keep(bytes_of(entry, EntryFields::kValue));
       }
     }
-    if (scope == ScopeId{}) {
+    if (scope == kMain) {
       for (const auto& [name, is_written] : std::exchange(trained_, {})) keep(name);
     }
     visible_.pop_back();

@@ -11,13 +11,8 @@
 #include "engine/io/mapped_pages.h"
 
 namespace rw::onnx {
-namespace {
 
 namespace fs = std::filesystem;
-
-fs::path folder_of(const fs::path& path) { return real_path(fs::absolute(path).parent_path()); }
-
-}  // namespace
 
 const InputFile* SideFiles::open(std::string_view location) {
   if (const auto known = files_.find(location); known != files_.end()) return known->second.get();
@@ -77,13 +72,14 @@ const InputFile& SideFiles::holder_of(std::string_view bytes, const InputFile& m
 }
 
 bool SideFiles::copy_beside(OutputFiles& out) const {
-  if (files_.empty() || folder_of(out.path()) == folder_of(model_)) return true;
+  if (files_.empty() || real_folder_of(out.path()) == real_folder_of(model_)) return true;
   std::vector<std::pair<fs::path, const InputFile*>> copies;
   for (const auto& [location, file] : files_) {
     const fs::path target = out.path().parent_path() / location;
     std::error_code ignored;
-    if (file == nullptr || (exists(folder_of(target), ignored) && !is_directory(folder_of(target), ignored)) ||
-        !lies_in(folder_of(target), folder_of(out.path())) || real_path(target) == real_path(out.path())) {
+    if (file == nullptr ||
+        (exists(real_folder_of(target), ignored) && !is_directory(real_folder_of(target), ignored)) ||
+        !lies_in(real_folder_of(target), real_folder_of(out.path())) || real_path(target) == real_path(out.path())) {
       return false;
     }
     if (!exists(symlink_status(target, ignored))) {

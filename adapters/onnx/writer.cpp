@@ -41,14 +41,14 @@ class Writer {
         names_(names),
         tensors_(tensors),
         ir_version_(source.ir_version) {
-    const int opset = graph[ScopeId{}].opset;
+    const int opset = graph[kMain].opset;
     if (opset != source.opset) ir_version_ = std::max<int64_t>(ir_version_, kLowestIrVersions.at(opset));
     for (const ScopeId scope : graph.scope_ids()) {
       if (graph[scope].kind == Scope::Kind::Function && graph[scope].origin == kNoOrigin) {
         ir_version_ = std::max(ir_version_, kFirstIrWithFunctions);
       }
     }
-    for (const NodeId input : graph[ScopeId{}].inputs) {
+    for (const NodeId input : graph[kMain].inputs) {
       const Shape& shape = graph[graph.boundary_value(input)].type->shape;
       input_extents_.insert(shape.begin(), shape.end());
     }
@@ -60,7 +60,7 @@ class Writer {
     Message message;
     message.integer(F::kIrVersion, ir_version_).copy(old, {F::kIrVersion, F::kGraph, F::kOpsetImport, F::kFunctions});
     add_joined_properties(message);
-    message.message(F::kGraph, graph({}));
+    message.message(F::kGraph, graph(kMain));
     Domains domains = new_domains_;
     for (const auto& [domain, version] : source_.imports) domains.insert(domain);
     Message functions;
@@ -69,7 +69,7 @@ class Writer {
       functions.message(F::kFunctions, function(scope));
       domains.merge(new_domains_);
     }
-    add_imports(message, F::kOpsetImport, old, {}, domains);
+    add_imports(message, F::kOpsetImport, old, kMain, domains);
     message.append(functions);
     return message;
   }
@@ -229,7 +229,7 @@ class Writer {
   bool is_constant_node(ValueId value) const {
     const Scope::Kind kind = graph_[graph_[value].scope].kind;
     constexpr int kFirstOpsetWithAnyConstant = 9;
-    const bool fits = is_float(graph_[value].type->dtype) || graph_[ScopeId{}].opset >= kFirstOpsetWithAnyConstant;
+    const bool fits = is_float(graph_[value].type->dtype) || graph_[kMain].opset >= kFirstOpsetWithAnyConstant;
     return !stored(value).node.empty() || kind == Scope::Kind::Function ||
            (kind == Scope::Kind::Nested && ir_version_ < kFirstIrWithDefaults && !stored(value).is_listed && fits);
   }
@@ -264,7 +264,7 @@ class Writer {
                              !OpName(graph_.op_name(value.producer)).domain.empty();
       if (names_[id].empty() || (old.empty() && !is_opaque)) continue;
       // Another opset may give an unused result another type, as it does Dropout's mask.
-      if (value.use_count == 0 && graph_[ScopeId{}].opset != source_.opset) continue;
+      if (value.use_count == 0 && graph_[kMain].opset != source_.opset) continue;
       const bool holds = !old.empty() && !value.retyped && still_holds(old, value);
       message.message(number, write_info(names_[id], old, holds ? nullptr : value.type, symbols_));
     }
@@ -293,7 +293,7 @@ class Writer {
     using F = GraphFields;
     constexpr size_t kUsualNodeSize = 128;
     Message message;
-    if (scope == ScopeId{}) message.reserve(kUsualNodeSize * graph_.op_count());  // growing would hold it twice
+    if (scope == kMain) message.reserve(kUsualNodeSize * graph_.op_count());  // growing would hold it twice
     add_nodes(message, F::kNode, scope);
     if (graph_[scope].origin == kNoOrigin) message.bytes(F::kName, fmt::format("graph{}", index_of(scope)));
     message.copy(old_scope(scope), {F::kNode, F::kInitializer, F::kSparseInitializer, F::kInput, F::kOutput,

@@ -4,9 +4,8 @@
 #include <google/protobuf/io/coded_stream.h>
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
+#include "adapters/bytes.h"
 #include "engine/io/mapped_pages.h"
 
 namespace rw::protobuf {
@@ -32,13 +31,6 @@ int64_t Field::integer() const {
   return static_cast<int64_t>(varint);
 }
 
-float Field::real() const {
-  require(*this, wire == Wire::Fixed32);
-  float value = 0;
-  std::memcpy(&value, payload.data(), sizeof(value));
-  return value;
-}
-
 void Field::reject() const { throw Damage(whole.data(), fmt::format("field {} has the wrong wire type", number)); }
 
 std::string_view Field::fixed_bytes() const {
@@ -52,6 +44,12 @@ void Field::append_integers(std::vector<int64_t>& integers) const {
   for (uint64_t value = 0; stream.CurrentPosition() < std::ssize(payload);
        integers.push_back(static_cast<int64_t>(value))) {
     if (!stream.ReadVarint64(&value)) throw Damage(whole.data(), "a list of numbers is cut short");
+  }
+}
+
+void Field::append_singles(std::vector<Datum>& singles) const {
+  for (std::string_view rest = fixed_bytes(); rest.size() >= sizeof(float); rest.remove_prefix(sizeof(float))) {
+    singles.push_back(Datum::of_single(load<float>(rest.data())));
   }
 }
 
@@ -125,7 +123,7 @@ Message& Message::integer(uint32_t number, int64_t value) {
 
 Message& Message::real(uint32_t number, float value) {
   tag(number, Wire::Fixed32);
-  structure_.append(std::bit_cast<std::array<char, sizeof(value)>>(value).data(), sizeof(value));
+  structure_ += raw_bytes(value);
   return *this;
 }
 

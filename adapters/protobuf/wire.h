@@ -25,13 +25,13 @@ struct Field {
 
   // These throw Damage for a field of another wire type.
   int64_t integer() const;
-  float real() const;
   std::string_view bytes() const {
     if (wire != Wire::Delimited) reject();
     return payload;
   }
   // Of a repeated field, packed or not.
   void append_integers(std::vector<int64_t>& integers) const;
+  void append_singles(std::vector<Datum>& singles) const;
   // The little-endian bytes of a repeated float or double.
   std::string_view fixed_bytes() const;
   [[noreturn]] void reject() const;

@@ -1,7 +1,5 @@
 #include "adapters/tf/attributes.h"
 
-#include <cstring>
-
 namespace rw::tf {
 namespace {
 
@@ -74,13 +72,7 @@ bool AttributeReader::read_items(const Field& field, bool in_list, std::vector<D
     case F::kB: std::ranges::transform(integers, std::back_inserter(items), Datum::of_bool); break;
     case F::kType: std::ranges::transform(integers, std::back_inserter(items), type_datum); break;
     case F::kTensor: items.push_back(Datum::of(&tensors_.emplace_back(read_tensor(field.bytes())))); break;
-    case F::kF:
-      for (size_t at = 0; at + sizeof(float) <= field.fixed_bytes().size(); at += sizeof(float)) {
-        float number = 0;
-        std::memcpy(&number, &field.payload[at], sizeof(number));
-        items.push_back(Datum::of_single(number));
-      }
-      break;
+    case F::kF: field.append_singles(items); break;
     case F::kShape: {
       const Type type = read_shape(field.bytes());
       items.push_back(encoded(type.ranked ? arena_.list_of(type.shape, Datum::of_int) : Datum::none(), kShape));

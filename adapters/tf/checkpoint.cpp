@@ -4,8 +4,7 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <snappy.h>
 
-#include <cstring>
-
+#include "adapters/bytes.h"
 #include "adapters/companions.h"
 #include "adapters/impostors.h"
 #include "adapters/tf/checksum.h"
@@ -31,11 +30,7 @@ struct Cursor {
     take(stream.ReadVarint64(&value) ? stream.CurrentPosition() : UINT64_MAX);
     return value;
   }
-  uint32_t fixed32() {
-    uint32_t value = 0;
-    std::memcpy(&value, take(sizeof(value)).data(), sizeof(value));
-    return value;
-  }
+  uint32_t fixed32() { return load<uint32_t>(take(sizeof(uint32_t)).data()); }
 
   std::string_view rest;
 };

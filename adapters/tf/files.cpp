@@ -32,8 +32,6 @@ fs::path checkpoint_beside(fs::path model, Container container) {
                                              : fs::path();
 }
 
-fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
-
 // Each with what follows the prefix in its name.
 std::map<fs::path, std::string> checkpoint_files(const fs::path& prefix) {
   std::map<fs::path, std::string> files;

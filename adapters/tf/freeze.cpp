@@ -85,7 +85,7 @@ class Freezer {
 
   std::string_view text_of(NodeId node, std::string_view attribute) const {
     const Datum* value = find_attribute(graph_.attributes(node), attribute);
-    return (value != nullptr) ? value->text() : "";
+    return value != nullptr ? value->text() : "";
   }
 
   bool starts_itself(ValueId variable) const {

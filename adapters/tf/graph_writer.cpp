@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "adapters/formats.h"
 #include "adapters/tf/node_writer.h"
 #include "dsl/text.h"
 

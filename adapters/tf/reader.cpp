@@ -129,16 +129,7 @@ class BodyReader {
   bool in_function() const { return scope_ != kMain; }
 
   static void on_behalf_of(const ParsedNode& node, absl::FunctionRef<void()> action) {
-    const auto fail = [&](const std::exception& cause) {
-      throw FormatError(fmt::format("{} {}: {}", printable(node.op), quote(node.name), cause.what()));
-    };
-    try {
-      action();
-    } catch (const Undefined& cause) {
-      fail(cause);
-    } catch (const FormatError& cause) {
-      fail(cause);
-    }
+    within([&] { return fmt::format("{} {}", printable(node.op), quote(node.name)); }, action);
   }
 
   void list(std::span<const std::string_view> protos) {

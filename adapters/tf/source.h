@@ -12,8 +12,6 @@ namespace rw::tf {
 
 // Before the name of an op whose result the runtime replaces by a caller's value, so that no rule looks through it.
 constexpr std::string_view kFedPrefix = "fed.";
-constexpr std::string_view kCustomPrefix = "custom.";
-constexpr ScopeId kMain{};
 
 // `node` or `node:1`
 struct TensorName {

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "adapters/bytes.h"
 #include "dsl/limits.h"
 
 namespace rw::tf {
@@ -36,7 +37,7 @@ std::string listed_bytes(std::string_view proto, DType dtype) {
     if (field.number != list_field_of(dtype)) continue;
     has_varints(dtype) ? field.append_integers(numbers) : void(bytes += field.fixed_bytes());
   }
-  for (const int64_t number : numbers) bytes.append(std::bit_cast<std::array<char, 8>>(number).data(), bits(dtype) / 8);
+  for (const int64_t number : numbers) bytes += raw_bytes(number).substr(0, bits(dtype) / 8);
   return bytes;
 }
 

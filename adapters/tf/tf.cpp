@@ -14,7 +14,6 @@ namespace {
 
 class TfAdapter final : public Adapter {
  public:
-  std::string_view dialect() const override { return "tf"; }
   bool recognises(std::string_view bytes) const override { return form_of(bytes).has_value(); }
 
   std::string blank() const override {

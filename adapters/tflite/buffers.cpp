@@ -133,7 +133,7 @@ void Buffers::write_file(std::span<char> structure, const InputFile& input, Outp
   for (const Item* item : in_order) {
     const auto length = static_cast<uint32_t>(item->data.byte_size());
     out.pad_to(structure.size() + item->position - (item->outside ? 0 : kLengthSize));
-    if (!item->outside) out.write({reinterpret_cast<const char*>(&length), kLengthSize});
+    if (!item->outside) out.write(raw_bytes(length));
     item->data.write([&](std::string_view bytes) { out.copy(input, bytes); });
   }
   out.pad_to(aligned(out.size()));

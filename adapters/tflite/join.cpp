@@ -18,7 +18,7 @@ void require_portable(const Source& source, const Graph& graph) {
     throw FormatError("it has ops or options that are newer than this program");
   }
   for (const ScopeId scope : graph.scope_ids()) {
-    if (scope != ScopeId{} && graph[scope].kind == Scope::Kind::Entry) {
+    if (scope != kMain && graph[scope].kind == Scope::Kind::Entry) {
       throw FormatError("it has several signatures; name it first, since only the first model keeps its others");
     }
   }

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "adapters/tflite/source.h"
 #include "adapters/tflite/table_writer.h"
 
 namespace rw::tflite {
@@ -137,7 +136,7 @@ std::string renumbered_compression(std::string_view bytes, std::span<const Origi
 }
 
 std::optional<std::string> realigned_interface_metadata(const Source& source, const Graph& graph) {
-  const Scope& main = graph[ScopeId{}];
+  const Scope& main = graph[kMain];
   const Table old_main = source.subgraph(0);
   if (are_in_place(graph, main.inputs, old_main.numbers<int32_t>(kSubGraph["inputs"]).size()) &&
       are_in_place(graph, main.outputs, old_main.numbers<int32_t>(kSubGraph["outputs"]).size())) {

@@ -8,8 +8,6 @@
 
 namespace rw::tflite {
 
-struct Source;
-
 constexpr std::string_view kMemoryPlan = "OfflineMemoryAllocation";
 constexpr std::string_view kRuntimeVersion = "min_runtime_version";
 constexpr std::string_view kInterfaceMetadata = "TFLITE_METADATA";

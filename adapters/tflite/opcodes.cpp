@@ -1,11 +1,8 @@
 #include "adapters/tflite/opcodes.h"
 
 #include <absl/strings/numbers.h>
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include "adapters/tflite/metadata.h"
-#include "engine/text/notation.h"
 
 namespace rw::tflite {
 namespace {

@@ -84,7 +84,7 @@ Fields option_fields(TableWriter& writer, const TableSchema& schema, std::span<c
       std::string bytes;
       for (const Datum& item : value->list()) {
         const int64_t bits = number_bits(field, item, subgraph_index);
-        bytes.append(reinterpret_cast<const char*>(&bits), size_of(field.stored));
+        bytes += raw_bytes(bits).substr(0, size_of(field.stored));
       }
       fields.link(field, writer.vector(bytes, size_of(field.stored)));
     }

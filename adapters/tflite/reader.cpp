@@ -9,18 +9,6 @@
 namespace rw::tflite {
 namespace {
 
-// Says where a fault lies, only if there is one.
-template <typename Where>
-void within(Where where, auto read) {
-  try {
-    read();
-  } catch (const FormatError& cause) {
-    throw FormatError(fmt::format("{}: {}", where(), cause.what()));
-  } catch (const Undefined& cause) {
-    throw FormatError(fmt::format("{}: {}", where(), cause.what()));
-  }
-}
-
 struct Opcode {
   OpId op;
   int64_t code;
@@ -344,7 +332,6 @@ void mark_shared_constants(Graph& graph) {
 }  // namespace
 
 std::unique_ptr<Source> read_model(std::string_view file, Graph& graph) {
-  constexpr int64_t kSchemaVersion = 3;
   auto source = std::make_unique<Source>();
   const VerifiedBuffer verified = verify(file, kModel);
   source->file = file;

@@ -9,7 +9,7 @@
 namespace rw::tflite {
 
 constexpr std::string_view kIdentifier = "TFL3";
-constexpr std::string_view kCustomPrefix = "custom.";
+constexpr int64_t kSchemaVersion = 3;
 // Followed by its code: a builtin op that is newer than this program.
 constexpr std::string_view kNewerOpPrefix = "BUILTIN_";
 constexpr int kCustomCode = 32;

@@ -4,17 +4,11 @@
 #include <cstring>
 #include <string_view>
 
+#include "adapters/bytes.h"
 #include "adapters/tflite/schema.h"
 #include "engine/io/mapped_pages.h"
 
 namespace rw::tflite {
-
-template <typename Number>
-Number load(const char* bytes) {
-  Number number;
-  std::memcpy(&number, bytes, sizeof(number));
-  return number;
-}
 
 inline const char* follow(const char* offset) { return offset + load<uint32_t>(offset); }
 int64_t load_integer(const char* bytes, Stored stored);

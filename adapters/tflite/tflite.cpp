@@ -27,17 +27,15 @@ void store_known_shapes(const Source& source, Graph& graph, Driver& driver) {
 
 class TfliteAdapter final : public Adapter {
  public:
-  std::string_view dialect() const override { return "tflite"; }
   bool recognises(std::string_view bytes) const override {
     return bytes.size() >= 8 && bytes.substr(4, 4) == kIdentifier;
   }
   std::string blank() const override {
-    constexpr int kVersion = 3;
     TableWriter writer({});
     const std::array<Ref, 1> one_empty_table = {writer.table(Fields())};
     const Ref list = writer.tables(one_empty_table);
     const Ref root = writer.table(
-        Fields().set(kModel["version"], kVersion).link(kModel["subgraphs"], list).link(kModel["buffers"], list));
+        Fields().set(kModel["version"], kSchemaVersion).link(kModel["subgraphs"], list).link(kModel["buffers"], list));
     const std::span<char> bytes = writer.finish(root, kIdentifier.data());
     return {bytes.begin(), bytes.end()};
   }
