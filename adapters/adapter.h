@@ -9,7 +9,6 @@ namespace rw {
 class Adapter;
 class Driver;
 
-constexpr ScopeId kMain{};
 // Before the name of an op that the format does not have built in.
 constexpr std::string_view kCustomPrefix = "custom.";
 

@@ -86,7 +86,7 @@ Report Rules::apply(Graph& graph, const ApplyOptions& options) const {
     Evaluator of_other(program_->library, *other.graph);
     Forms its_forms(of_other);
     prepare(of_other, its_forms);
-    forms.expect_nodes_of((*other.graph)[ScopeId{}].opset);
+    forms.expect_nodes_of((*other.graph)[kMain].opset);
     return other;
   };
   driver.adapter_pass = options.adapter_pass;

@@ -13,8 +13,6 @@
 namespace rw {
 namespace {
 
-constexpr ScopeId kMain{};
-
 // Each node that still waits has a producer that does, so a long enough walk ends on a cycle.
 NodeId node_on_cycle(const Graph& graph, NodeId node, const IdVector<NodeId, int64_t>& waits) {
   for (IdVector<NodeId, uint8_t> seen(waits.size()); std::exchange(seen[node], 1) == 0;) {

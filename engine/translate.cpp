@@ -7,7 +7,6 @@
 namespace rw {
 
 void translate(const Graph& from, Graph& to, const StandardLibrary& standard) {
-  constexpr ScopeId kMain{};
   const Library library(to.dialect(), standard, {});
   Evaluator evaluator(library, to);
   const bool is_stored = from.dialect() == to.dialect();

@@ -96,7 +96,7 @@ Shape dimensions_in(std::string_view proto, uint32_t number) {
   for (const Field& field : Fields(proto)) {
     if (field.number == number) field.append_integers(dimensions);
   }
-  if (dimensions.size() > limits::kRank) throw Undefined(fmt::format("a rank may be at most {}", limits::kRank));
+  require_rank(dimensions.size());
   return {dimensions.begin(), dimensions.end()};
 }
 
@@ -123,7 +123,7 @@ Type tensor_type(std::string_view proto, const auto& symbol) {
       }
     }
   }
-  if (type.shape.size() > limits::kRank) throw Undefined(fmt::format("a rank may be at most {}", limits::kRank));
+  require_rank(type.shape.size());
   return type;
 }
 

@@ -76,8 +76,7 @@ ValueId Naming::spare_identity(ValueId value, Shim& shim) {
   const NodeId node = graph_[value].producer;
   const auto is_plain = [](const Attribute& given) { return given.name == "T" || given.value.has(Datum::kHint); };
   if (node == NodeId::None || graph_.op_name(node) != "Identity" || graph_[value].use_count > 1 ||
-      (graph_[node].has_control_edges && !graph_.control_edges(node).after.empty()) ||
-      !std::ranges::all_of(graph_.attributes(node), is_plain)) {
+      graph_.is_awaited(node) || !std::ranges::all_of(graph_.attributes(node), is_plain)) {
     return value;
   }
   for (const NodeId earlier : graph_.control_inputs(node)) shim.awaited.insert(earlier);

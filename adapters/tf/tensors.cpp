@@ -93,7 +93,7 @@ Type read_shape(std::string_view proto, DType dtype) {
       type.shape.push_back(std::max(integer_of(field.bytes(), DimensionFields::kSize), kAnyExtent));
     }
   }
-  if (type.shape.size() > limits::kRank) throw Undefined(fmt::format("a rank may be at most {}", limits::kRank));
+  require_rank(type.shape.size());
   return type;
 }
 

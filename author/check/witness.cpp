@@ -12,7 +12,6 @@ namespace {
 using Element = AttributeType::Element;
 
 constexpr int64_t kExtent = 2;  // of every free dimension, so that most ops fit together
-constexpr ScopeId kMain{};
 
 // Throws Undefined where the sketch is no graph.
 class Builder {

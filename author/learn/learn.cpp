@@ -44,7 +44,7 @@ struct Plan {
   bool raises_opset = false;
 };
 
-int opset_of(const Outline& outline) { return (*outline.graph)[ScopeId{}].opset; }
+int opset_of(const Outline& outline) { return (*outline.graph)[kMain].opset; }
 
 class Learner {
  public:

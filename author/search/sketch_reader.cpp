@@ -32,7 +32,7 @@ class Reader {
       : evaluator_(evaluator), graph_(evaluator.graph), rule_text_(rule_text) {}
 
   Sketch read() {
-    const Scope& main = graph_[ScopeId{}];
+    const Scope& main = graph_[kMain];
     sketch_.opset = main.opset == evaluator_.conventions.test_opset ? 0 : main.opset;
     for (const NodeId input : main.inputs) {
       const Value& value = graph_[graph_.boundary_value(input)];
@@ -158,7 +158,7 @@ Setting setting_of(const Graph& graph, std::string_view name, const AttributeDef
 // Walks back from the outputs of both.
 void learn_types(Sketch& sketch, const Graph& graph) {
   std::vector<ValueId> values(sketch.terms.size(), ValueId::None);
-  const std::vector<NodeId>& outputs = graph[ScopeId{}].outputs;
+  const std::vector<NodeId>& outputs = graph[kMain].outputs;
   for (size_t i = 0; outputs.size() == sketch.outputs.size() && i < outputs.size(); ++i) {
     values[sketch.outputs[i]] = graph.boundary_value(outputs[i]);
   }

@@ -44,8 +44,8 @@ size_t hash_of(const Model& model) {
 
 // The names and the shapes of its inputs, and the number of its outputs.
 std::string interface_of(const Graph& graph) {
-  std::string text = std::to_string(graph[ScopeId{}].outputs.size());
-  for (const NodeId input : graph[ScopeId{}].inputs) {
+  std::string text = std::to_string(graph[kMain].outputs.size());
+  for (const NodeId input : graph[kMain].inputs) {
     const Value& value = graph[graph.boundary_value(input)];
     text += value.name;
     for (const int64_t extent : value.type->shape) text += fmt::format(",{}", std::max(extent, kAnyExtent));

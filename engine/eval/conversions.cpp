@@ -213,7 +213,7 @@ Datum size_datum(Evaluator& evaluator, std::span<const int64_t> dimensions) {
 }
 
 Shape as_dimensions(Evaluator& evaluator, std::span<const Datum> list) {
-  if (list.size() > limits::kRank) throw Undefined(fmt::format("a rank may be at most {}", limits::kRank));
+  require_rank(list.size());
   Shape shape;
   for (const Datum& listed : list) {
     const Datum item = as_scalar(evaluator, listed);

@@ -4,7 +4,6 @@
 
 #include <mutex>
 
-#include "dsl/limits.h"
 #include "engine/ops/op.h"
 #include "engine/text/notation.h"
 
@@ -149,7 +148,7 @@ Type imported(Symbols& symbols, const rewrite::Type& plain) {
     const bool has_name = dimension < 0 && axis < plain.dimension_names.size() && !plain.dimension_names[axis].empty();
     type.shape.push_back(has_name ? symbols.named(plain.dimension_names[axis]) : dimension);
   }
-  if (type.shape.size() > limits::kRank) throw Undefined(fmt::format("a rank may be at most {}", limits::kRank));
+  require_rank(type.shape.size());
   if (plain.scale.size() != plain.zero_point.size()) throw Undefined("each scale needs its zero point");
   if (!plain.scale.empty()) {
     type.quantization = std::make_shared<const Quantization>(Quantization{plain.scale, plain.zero_point, plain.axis});
@@ -158,7 +157,7 @@ Type imported(Symbols& symbols, const rewrite::Type& plain) {
 }
 
 Tensor view_of(const rewrite::Array& array) {
-  if (array.shape().size() > limits::kRank) throw Undefined(fmt::format("a rank may be at most {}", limits::kRank));
+  require_rank(array.shape().size());
   return Tensor::viewing(array.dtype(), Shape(array.shape().begin(), array.shape().end()), array.bytes());
 }
 

@@ -9,6 +9,7 @@ enum class NodeId : uint32_t { None = UINT32_MAX };
 enum class ValueId : uint32_t { None = UINT32_MAX };
 enum class UseId : uint32_t { None = UINT32_MAX };
 enum class ScopeId : uint32_t { None = UINT32_MAX };
+constexpr ScopeId kMain{};
 enum class OpId : uint32_t { Input, Output };
 enum class AttributesId : uint32_t { Empty };
 

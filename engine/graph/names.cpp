@@ -44,7 +44,7 @@ absl::InlinedVector<ValueId, 1> Names::require(std::string_view name, bool alway
   std::string hint = suggestion(name, known);
   if (hint.empty() || always_lists_inputs) {
     known.clear();
-    for (const NodeId input : graph_[ScopeId{}].inputs) {
+    for (const NodeId input : graph_[kMain].inputs) {
       const Value& value = graph_[graph_.boundary_value(input)];
       if (value.storage != Value::Storage::Missing) known.emplace_back(value.name);
     }

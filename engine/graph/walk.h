@@ -9,7 +9,7 @@ namespace rw {
 // they add is not visited. The recursion is only as deep as graphs nest, which readers limit.
 void walk(const Graph& graph, ScopeId scope, const auto& enter, const auto& leave) {
   std::vector<NodeId> nodes;
-  if (scope == ScopeId{}) nodes.reserve(graph.node_ids().size());
+  if (scope == kMain) nodes.reserve(graph.node_ids().size());
   for (const NodeId node : graph.nodes(scope)) nodes.push_back(node);
   for (const NodeId node : nodes) {
     if (graph[node].erased) continue;

@@ -62,7 +62,7 @@ class Folder {
   void forget_numbers(ValueId value, const Type& inferred) {
     Type type = *graph_[value].type;
     if (inferred.is_static() || type.shape.size() != inferred.shape.size()) return;
-    const bool is_declared = !graph_.is_open && graph_[value].scope == ScopeId{} && graph_[value].boundary_uses > 0;
+    const bool is_declared = !graph_.is_open && graph_[value].scope == kMain && graph_[value].boundary_uses > 0;
     if (is_declared) return;
     for (size_t axis = 0; axis < type.shape.size(); ++axis) {
       if (inferred.shape[axis] < kAnyExtent) type.shape[axis] = inferred.shape[axis];
@@ -185,7 +185,7 @@ void note_defaults(Driver& driver) {
     const Value& value = graph[graph.boundary_value(input)];
     return value.storage == Value::Storage::Default && value.use_count > 0;
   };
-  if (std::ranges::any_of(graph[ScopeId{}].inputs, is_read_default) && std::ranges::count(driver.notes, kNote) == 0) {
+  if (std::ranges::any_of(graph[kMain].inputs, is_read_default) && std::ranges::count(driver.notes, kNote) == 0) {
     driver.notes.emplace_back(kNote);
   }
 }

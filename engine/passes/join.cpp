@@ -11,8 +11,6 @@
 namespace rw {
 namespace {
 
-constexpr ScopeId kMain{};
-
 // For each Input node of one model, the Output node of the other that feeds it.
 using Connections = std::map<NodeId, NodeId>;
 

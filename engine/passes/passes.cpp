@@ -46,7 +46,7 @@ void raise_opset(Driver& driver, Arguments arguments) {
   Graph& graph = evaluator.graph;
   const int64_t wanted = as_int(evaluator, arguments[0]);
   const int newest = evaluator.conventions.newest_opset;
-  const int present = graph[ScopeId{}].opset;
+  const int present = graph[kMain].opset;
   if (newest == 0) throw Misuse(fmt::format("{} has no opsets", graph.dialect()));
   if (wanted > newest) throw Misuse(fmt::format("the newest opset that this program knows is {}", newest));
   if (wanted < present) throw Misuse(fmt::format("an opset can only be raised, and the model's is {}", present));

@@ -36,7 +36,7 @@ void append_awaited(Evaluator& evaluator, Effects& effects, ValueId old, absl::F
     if (node == NodeId::None || is_still_read(value) || !seen.insert(node).second) continue;
     const bool is_gate = is(node, Trait::Gate);
     const bool goes_on = !is_gate && (is_matched(node) || is(node, Trait::Identity) || graph[value].use_count == 1);
-    if (!goes_on && value != old && effects.follows_a_write(node)) {
+    if ((!goes_on || effects.of(node) == Effect::Writes) && value != old && effects.follows_a_write(node)) {
       awaited.push_back(node);
       continue;
     }
@@ -88,7 +88,7 @@ Effect Rewriter::effect_of(const DraftNode& node) {
 // breaks no guarantee, so it needs none of the checks.
 bool Rewriter::only_forwards() {
   if (redirects_.size() != 1 || !draft_.values().empty() || !draft_.nodes().empty() || !namings_.empty() ||
-      graph_.has_control_edges() || graph_.has_loops || builds_test_ || gates_.exist()) {
+      effects_.follow_edges() || graph_.has_loops || builds_test_ || gates_.exist()) {
     return false;
   }
   const Value& old = graph_[redirects_[0].old];

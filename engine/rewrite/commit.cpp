@@ -173,8 +173,7 @@ size_t Rewriter::erase_released() {
       continue;
     }
     const Node& node = graph_[value.producer];
-    const bool needed = node.role != Node::Role::Compute ||
-                        (node.has_control_edges && !graph_.control_edges(value.producer).after.empty());
+    const bool needed = node.role != Node::Role::Compute || graph_.is_awaited(value.producer);
     if (needed || has_used_result(value.producer)) continue;
     const Effect effect = effects_.of(value.producer);
     if (effect == Effect::Writes) continue;

@@ -4,13 +4,6 @@
 
 namespace rw {
 
-bool Gates::exist() {
-  for (; ops_seen_ < graph_.interner.op_count(); ++ops_seen_) {
-    exist_ = exist_ || evaluator_.op_of(OpId{ops_seen_}).is(Trait::Gate);
-  }
-  return exist_;
-}
-
 Gates::Condition Gates::of(ValueId value) {
   const NodeId producer = graph_[value].producer;
   if (producer == NodeId::None) return kAlways;

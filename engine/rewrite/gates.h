@@ -4,7 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "engine/eval/evaluator.h"
+#include "engine/rewrite/trait_watch.h"
 
 namespace rw {
 
@@ -14,9 +14,10 @@ class Gates {
   using Condition = uint32_t;
   static constexpr Condition kAlways = 0;
 
-  explicit Gates(Evaluator& evaluator) : evaluator_(evaluator), graph_(evaluator.graph) {}
+  explicit Gates(Evaluator& evaluator)
+      : evaluator_(evaluator), graph_(evaluator.graph), gates_(evaluator, Trait::Gate) {}
 
-  bool exist();
+  bool exist() { return gates_.has_seen_it(); }
   Condition of(ValueId value);
   void forget() { of_node_.clear(); }
 
@@ -26,8 +27,7 @@ class Gates {
 
   Evaluator& evaluator_;
   const Graph& graph_;
-  uint32_t ops_seen_ = 0;
-  bool exist_ = false;
+  TraitWatch gates_;
   Condition last_ = kAlways;
   absl::flat_hash_map<NodeId, Condition> of_node_;
   absl::flat_hash_map<std::tuple<ValueId, Condition, uint32_t>, Condition> of_branch_;

@@ -46,7 +46,7 @@ std::span<const Datum> types_from(Evaluator& evaluator, NodeId node, Datum (OpFr
 class Reconciler {
  public:
   explicit Reconciler(Graph& graph) : graph_(graph) {
-    for (const NodeId input : graph[ScopeId{}].inputs) {
+    for (const NodeId input : graph[kMain].inputs) {
       is_dynamic_ = is_dynamic_ || !graph[graph.boundary_value(input)].type->is_static();
     }
   }
@@ -64,7 +64,7 @@ class Reconciler {
     Type inferred = given;
     inferred.scaling = Type::Scaling::Settled;
     if (inferred.dtype == DType::Unknown) inferred.dtype = stated.dtype;
-    const bool is_promised = graph_[value].scope == ScopeId{} && graph_[value].boundary_uses > 0;
+    const bool is_promised = graph_[value].scope == kMain && graph_[value].boundary_uses > 0;
     const bool is_doubted = doubts_ranks_ && is_declared && !is_promised;
     if (!inferred.ranked && !stated.shape.empty() && inferred.dtype != DType::Variant && !is_doubted) {
       const bool trusted = !is_declared && !is_stale_ && (!is_dynamic_ || !stated.is_static());

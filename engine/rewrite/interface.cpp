@@ -7,9 +7,7 @@
 namespace rw {
 namespace {
 
-bool is_awaited(const Graph& graph, NodeId node) {
-  return node != NodeId::None && graph[node].has_control_edges && !graph.control_edges(node).after.empty();
-}
+bool is_awaited(const Graph& graph, NodeId node) { return node != NodeId::None && graph.is_awaited(node); }
 
 // Whether a copy of the constant takes no more of the file than an identity op would.
 bool is_cheap_to_copy(const Value& constant) {

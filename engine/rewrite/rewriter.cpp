@@ -94,7 +94,7 @@ Rewriter::Outcome Rewriter::check() {
 
   if (!settle_types()) return Outcome::Refused;
   if (changes_nothing()) return Outcome::Unchanged;
-  if (graph_.has_control_edges()) add_carriers_of_control_edges();
+  if (effects_.follow_edges()) add_carriers_of_control_edges();
   if (!keep_interface_names()) return Outcome::Refused;
   if (draft_.nodes().size() > first_identity_ && changes_nothing()) return Outcome::Unchanged;
   find_dying_nodes();

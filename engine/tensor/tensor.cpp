@@ -40,6 +40,10 @@ struct Tensor::Storage {
   bool is_filled = false;  // with `bytes`
 };
 
+void require_rank(size_t rank) {
+  if (rank > limits::kRank) throw Undefined(fmt::format("a rank may be at most {}", limits::kRank));
+}
+
 int64_t element_count(std::span<const int64_t> shape) {
   constexpr int64_t kMostElements = int64_t{1} << 55;  // leaves room to count their bits
   int64_t count = 1;

@@ -50,6 +50,8 @@ struct Bytes {
   std::shared_ptr<const void> owner;
 };
 
+// Throws Undefined past the limit.
+void require_rank(size_t rank);
 // Throws Undefined for a negative dimension or a count that overflows.
 int64_t element_count(std::span<const int64_t> shape);
 inline size_t byte_count(DType dtype, int64_t elements) { return (elements * bits(dtype) + 7) / 8; }

@@ -51,7 +51,7 @@ class TestRun {
                 std::span<const Type* const> output_types) {
     evaluator_.reset(statements.plan.frame_size);
     evaluator_.scope = scope;
-    graph_.set_opset(scope, scope == ScopeId{} ? test_.opset : graph_[ScopeId{}].opset);
+    graph_.set_opset(scope, scope == kMain ? test_.opset : graph_[kMain].opset);
     random_counts_.clear();
     Rewriter rewriter(evaluator_);
     if (rewriter.build(statements, first_in_effect, output_types) == Rewriter::Outcome::Refused) {

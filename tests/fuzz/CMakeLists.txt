@@ -1,5 +1,5 @@
 # Any build compiles it, and tools/fuzz links it.
-add_library(fuzz_targets OBJECT targets.cpp)
+add_library(fuzz_targets OBJECT expressions.cpp targets.cpp)
 target_link_libraries(fuzz_targets PUBLIC rw_author nlohmann_json::nlohmann_json)
 target_compile_definitions(fuzz_targets PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/examples/")
 if(REWRITE_SANITIZE MATCHES fuzzer)

@@ -12,6 +12,7 @@
 #include "engine/io/temporary_folder.h"
 #include "engine/rules.h"
 #include "rewrite/rewrite.h"
+#include "tests/fuzz/expressions.h"
 
 namespace {
 
@@ -112,6 +113,7 @@ std::function<void(const Parts&)> target_named(const std::string& name) {
       {"json", {"m.json"}},
   };
   if (name == "rules") return rule_target;
+  if (name == "expressions") return [](const Parts& parts) { rule_target({rw::fuzz::rules_from(parts[0])}); };
   if (name == "lsp") return editor_target;
   if (name == "json") return model_target(files.at(name), "run cse");
   return model_target(files.at(name),

@@ -106,8 +106,9 @@ def case(seed):
     ops = set(runtime.ops(model))
     is_stuck = any(f.attribute for f in g.functions) or (g.opset < 8 and VARIADIC & ops)
     is_stuck = is_stuck or (g.opset < 11 and g.functions and {"Pad", "Clip"} & ops)
-    # ONNX Runtime has a PRelu of doubles only for old opsets.
-    is_stuck = is_stuck or ("PRelu" in ops and any(getattr(v.runs[0], "dtype", None) == "float64" for v in g.values))
+    # ONNX Runtime has Swish, and these rectifiers of doubles, only for some opsets.
+    has_doubles = any(getattr(v.runs[0], "dtype", None) == "float64" for v in g.values)
+    is_stuck = is_stuck or "Swish" in ops or (has_doubles and {"PRelu", "LeakyRelu"} & ops)
     if g.chance(0.5 if g.opset < 13 else 0.1) and not is_stuck:
         packs.append(f"run opset({max(g.opset, g.pick(11, 13, 14, 18, 21, 26))})")
     return Case(data, ".onnx", packs, judge, lambda: assert_true_shapes(g, expected, rw.load(data).text()))

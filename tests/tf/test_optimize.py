@@ -63,6 +63,20 @@ def test_a_write_that_only_a_shared_shape_waits_for_still_runs(tmp_path):
     assert [outputs(after, [name], x=seeded(1, 2, 3))[0] for name in "ab"] == [7, 7]
 
 
+def test_a_write_whose_result_gives_only_a_shape_still_runs(tmp_path):
+    def make():
+        x = tf.placeholder(tf.float32, [2, 3], "x")
+        variable = raw.VariableV2(shape=[], dtype=tf.float32)
+        written = tf.reshape(raw.Assign(ref=variable, value=7.0), [1])
+        tf.reshape(x, tf.concat([raw.Shape(input=written), [-1]], 0), "y")
+        tf.negative(variable, "read")
+
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.import_graph_def(read(rewritten(tmp_path, build(tmp_path, make))), name="")
+        assert session.run("y:0", {"x:0": seeded(2, 3)}).shape == (1, 6)
+        assert session.run("read:0") == -7
+
+
 @pytest.mark.parametrize(("order", "axis", "packs"), [([0, 1], 0, 0), ([1, 0], 0, 1), ([0, 1], 1, 1), ([0], 0, 1)])
 def test_a_stack_of_parts_goes_only_if_it_is_the_whole(order, axis, packs, tmp_path):
     def make():
