@@ -11,7 +11,7 @@ const Datum* KnownValues::find(ValueId value) const {
 }
 
 Datum KnownValues::keep(ValueId value, Datum held, bool may_last) {
-  return may_last && lasts(value) ? lasting_[value] = copied(held) : passing_[value] = held;
+  return may_last && lasts(value) ? lasting_[value] = store_.copied(held) : passing_[value] = held;
 }
 
 void KnownValues::forget_all() {
@@ -19,17 +19,7 @@ void KnownValues::forget_all() {
   value_count_ = graph_.value_ids().size();
   if (lasting_.empty()) return;
   lasting_.clear();
-  tensors_.clear();
-  arena_.clear();
-}
-
-Datum KnownValues::copied(Datum datum) {
-  if (datum.is(Datum::Kind::Tensor)) datum.tensor = &tensors_.emplace_back(*datum.tensor);
-  if (datum.is_unknown() || datum.is(Datum::Kind::String)) datum.chars = arena_.text(datum.text()).data();
-  if (datum.is(Datum::Kind::List)) {
-    datum.items = arena_.list_of(datum.list(), [&](const Datum& item) { return copied(item); }).items;
-  }
-  return datum;
+  store_.clear();
 }
 
 }  // namespace rw

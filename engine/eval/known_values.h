@@ -4,8 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <deque>
-
+#include "engine/eval/datum_store.h"
 #include "engine/graph/graph.h"
 
 namespace rw {
@@ -29,15 +28,13 @@ class KnownValues {
 
  private:
   bool lasts(ValueId value) const { return revision_ == graph_.revision() && index_of(value) < value_count_; }
-  Datum copied(Datum datum);
 
   const Graph& graph_;
   uint64_t revision_ = UINT64_MAX;
   size_t value_count_ = 0;  // later ones are drafted
   absl::flat_hash_map<ValueId, Datum> lasting_;
   absl::flat_hash_map<ValueId, Datum> passing_;
-  Arena arena_;
-  std::deque<Tensor> tensors_;
+  DatumStore store_;
 };
 
 }  // namespace rw

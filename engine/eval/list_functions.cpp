@@ -50,9 +50,11 @@ Datum zip(Evaluator& e, Arguments a) {
 }
 
 Datum enumerate(Evaluator& e, Arguments a) {
-  int64_t next = a[1].is_none() ? 0 : as_int(e, a[1]);
-  return e.arena.list_of(items_of(e, a[0]),
-                         [&](Datum item) { return e.arena.list(std::array{Datum::of_int(next++), item}); });
+  const Datum start = Datum::of_int(a[1].is_none() ? 0 : as_int(e, a[1]));
+  int64_t place = 0;
+  return e.arena.list_of(items_of(e, a[0]), [&](Datum item) {
+    return e.arena.list(std::array{calculate(e, Operator::Add, start, Datum::of_int(place++)), item});
+  });
 }
 
 Datum running_sums(Evaluator& e, Arguments a) {

@@ -9,7 +9,7 @@ class Driver;
 
 struct Pass {
   Function signature;
-  // The arguments live until the evaluator is reset. Throws Error, or Misuse for one at the place of the call.
+  // Throws Error, or Misuse for one at the place of the call.
   void (*run)(Driver& driver, Arguments arguments);
   std::string_view then;  // a standard rule file that follows it, if the dialect has one
   bool gathers = false;   // consecutive calls are one, with the arguments of all

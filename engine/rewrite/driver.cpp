@@ -58,10 +58,12 @@ bool Driver::run_pass(std::span<const Rule* const> calls) {
     for (const NodeId node : graph_.node_ids()) was_erased.push_back(graph_[node].erased);
   }
   try {
+    DatumStore store;  // a pass may reset the evaluator
     std::vector<Datum> arguments;
     for (const Rule* call : calls) {
       for (const Code& argument : call->arguments) {
-        if (arguments.emplace_back(evaluator_.evaluate(argument)).is_unknown()) throw_unknown(arguments.back());
+        arguments.push_back(store.copied(evaluator_.evaluate(argument)));
+        if (arguments.back().is_unknown()) throw_unknown(arguments.back());
       }
     }
     pass_->pass->run(*this, arguments);

@@ -34,7 +34,7 @@ constexpr std::string_view kFile = R"(dialect custom
 op A(x, k, q, u, absent?, body: graph, **others) -> x
 op B(x, *others, **attributes) -> x
 op Vague(x) -> like(x, shape=unknown)
-rule r {{
+rule r [once] {{
   match {{ y = A(x, k: const, q: const, u, absent?, body=body, **attrs) }}
   {}
 }}

@@ -75,6 +75,13 @@ void rule_target(const Parts& parts) {
   }
 }
 
+// To read a finding, run it again with $REWRITE_FUZZ_SHOW set.
+void expression_target(const Parts& parts) {
+  const std::string text = rw::fuzz::rules_from(parts[0]);
+  if (std::getenv("REWRITE_FUZZ_SHOW") != nullptr) std::fputs(text.c_str(), stderr);
+  rule_target({text});
+}
+
 // The parts are a document up to the cursor, the rest of it, and messages; the last of those is sent without a frame.
 void editor_target(const Parts& parts) {
   using nlohmann::json;
@@ -113,7 +120,7 @@ std::function<void(const Parts&)> target_named(const std::string& name) {
       {"json", {"m.json"}},
   };
   if (name == "rules") return rule_target;
-  if (name == "expressions") return [](const Parts& parts) { rule_target({rw::fuzz::rules_from(parts[0])}); };
+  if (name == "expressions") return expression_target;
   if (name == "lsp") return editor_target;
   if (name == "json") return model_target(files.at(name), "run cse");
   return model_target(files.at(name),

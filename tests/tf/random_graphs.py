@@ -315,7 +315,7 @@ def case(seed):
         try:
             actual = quick_outputs(written, outputs, runs)
         except tf.errors.OpError as error:
-            if pack == "std/nchw" and graph.library.function and "NHWC" in error.message:
+            if pack in ("std/nchw", "std/inline") and graph.library.function and "NHWC" in error.message:
                 return  # a CPU cannot run this layout in a function that TensorFlow does not inline
             raise
         for before, after in zip(expected, actual, strict=True):
