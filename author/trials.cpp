@@ -22,11 +22,13 @@ std::set<std::string_view> dialects_in(Graph& graph) {
 
 }  // namespace
 
+bool is_converted(Graph& graph) { return !dialects_in(graph).contains(graph.dialect()); }
+
 std::optional<std::filesystem::path> save_for_runtime(Model& model, const std::filesystem::path& folder,
                                                       Moment moment) {
   const std::set<std::string_view> dialects = dialects_in(model.graph);
   // Only what rules have made is converted.
-  const bool is_foreign = !dialects.contains(model.graph.dialect()) && moment == Moment::Before;
+  const bool is_foreign = moment == Moment::Before && is_converted(model.graph);
   if (dialects.size() > 1 || dialects.contains(kCustom) || is_foreign) return std::nullopt;
   create_directory(folder);
   OutputFiles files(folder / fmt::format("{}{}", moment == Moment::Before ? "before" : "after",

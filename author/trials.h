@@ -10,6 +10,9 @@
 
 namespace rw::author {
 
+// Whether all its ops are of other dialects than its own.
+bool is_converted(Graph& graph);
+
 enum class Moment : bool { Before, After };
 
 // Writes the model into the folder, in the format that has its ops. Nothing if no stock runtime has them all.

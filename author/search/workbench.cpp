@@ -185,6 +185,7 @@ void Workbench::compare(Model& model, const std::filesystem::path& before, bool 
   try {
     if (outcome.kind != Stopped) after = author::save_for_runtime(model, before.parent_path(), author::Moment::After);
   } catch (const Error& error) {
+    if (author::is_converted(model.graph)) return;  // a format may hold only some graphs
     outcome.kind = Broken;
     outcome.detail = "the rewritten model cannot be written" +
                      error.message().substr(std::min(error.message().find(": "), error.message().size()));

@@ -55,6 +55,9 @@ class DeadBranches {
       if (graph_[use].value == ValueId::None || graph_.is_back_edge(use)) continue;
       dead_values_.contains(graph_[use].value) ? void(++dead) : live.push_back(i);
     }
+    graph_.for_each_predecessor(node, [&](NodeId earlier) {
+      if (gated_.contains(earlier) && !dead_nodes_.contains(earlier)) gated_.insert(node);
+    });
     const auto is_dead = [&](NodeId other) { return dead_nodes_.contains(other); };
     if (op.is(Trait::Join) ? live.empty() && dead > 0
                            : dead > 0 || std::ranges::any_of(graph_.control_inputs(node), is_dead)) {
@@ -65,18 +68,29 @@ class DeadBranches {
       for (const ValueId result : graph_[node].results) dead_values_.insert(result);
     } else if (dead > 0) {
       if (live.size() + dead != graph_[node].operands.size() || live.size() > 1) return false;
+      // A constant for the operand's place would be there even when the operand is not.
+      const bool gives_place = graph_[node].results.size() > 1 && graph_[graph_[node].results[1]].use_count > 0;
+      if (gives_place && gated_.contains(node)) return false;
       joins_.emplace_back(node, live[0]);
-    } else if (op.is(Trait::Fork) && graph_[node].operands.size() == 2 && graph_[node].results.size() == 2) {
-      const ValueId predicate = graph_.operand(node, 1);
-      const ValueId stored = evaluator_.stored_constant(predicate);
-      if (stored == ValueId::None || graph_.constant(stored).size() != 1) return true;
-      if (graph_.constant(stored).dtype != DType::Bool) return true;  // an index may pick a result that nothing reads
-      if (driver_.gates().of(predicate) != Gates::kAlways) return true;
-      const uint32_t taken = elements<int64_t>(graph_.constant(stored))[0] != 0 ? 1 : 0;
-      forks_.emplace_back(node, taken);
-      dead_values_.insert(graph_[node].results[1 - taken]);
+    } else if (const std::optional<uint32_t> taken = taken_by(node)) {
+      forks_.emplace_back(node, *taken);
+      dead_values_.insert(graph_[node].results[1 - *taken]);
+    } else if (op.is(Trait::Gate)) {
+      gated_.insert(node);
     }
     return true;
+  }
+
+  // The result that a fork always picks.
+  std::optional<uint32_t> taken_by(NodeId node) {
+    const bool is_fork = evaluator_.op_of(node).is(Trait::Fork);
+    if (!is_fork || graph_[node].operands.size() != 2 || graph_[node].results.size() != 2) return std::nullopt;
+    const ValueId predicate = graph_.operand(node, 1);
+    const ValueId stored = evaluator_.stored_constant(predicate);
+    if (stored == ValueId::None || graph_.constant(stored).size() != 1) return std::nullopt;
+    if (graph_.constant(stored).dtype != DType::Bool) return std::nullopt;  // an index may pick an unread result
+    if (driver_.gates().of(predicate) != Gates::kAlways) return std::nullopt;
+    return elements<int64_t>(graph_.constant(stored))[0] != 0 ? 1 : 0;
   }
 
   Driver& driver_;
@@ -85,6 +99,7 @@ class DeadBranches {
   ScopeId scope_;
   absl::flat_hash_set<ValueId> dead_values_;
   absl::flat_hash_set<NodeId> dead_nodes_;
+  absl::flat_hash_set<NodeId> gated_;  // behind a gate that stays
   std::vector<NodeId> dead_in_order_;
   std::vector<std::pair<NodeId, uint32_t>> joins_;  // each with its live operand
   std::vector<std::pair<NodeId, uint32_t>> forks_;  // each with its live result

@@ -19,10 +19,11 @@ void append_scopes(const Datum& attribute, absl::InlinedVector<ScopeId, 4>& scop
 
 // The nodes that `old` waits for through operands that its replacement no longer reads, as `x + 0` does if the 0 has a
 // control edge. The search ends where `is_still_read`, and one op behind what the rule has seen or what dies with it.
-// If a variable is written farther back, the node at which it ends is awaited itself.
-void append_awaited(Evaluator& evaluator, Effects& effects, ValueId old, absl::FunctionRef<bool(ValueId)> is_still_read,
-                    absl::FunctionRef<bool(NodeId)> is_matched, absl::flat_hash_set<NodeId>& seen,
-                    std::vector<NodeId>& awaited) {
+// If a variable is written farther back, the node at which it ends is awaited itself. Where the replacements
+// `lie_apart`, each may read only some of what is still read.
+void append_awaited(Evaluator& evaluator, Effects& effects, ValueId old, bool lie_apart,
+                    absl::FunctionRef<bool(ValueId)> is_still_read, absl::FunctionRef<bool(NodeId)> is_matched,
+                    absl::flat_hash_set<NodeId>& seen, std::vector<NodeId>& awaited) {
   const Graph& graph = evaluator.graph;
   const auto is = [&](NodeId node, Trait trait) { return node != NodeId::None && evaluator.op_of(node).is(trait); };
   // These only tie a node to its branch or loop, which `check_gates` sees to.
@@ -33,7 +34,12 @@ void append_awaited(Evaluator& evaluator, Effects& effects, ValueId old, absl::F
     const ValueId value = pending.back();
     pending.pop_back();
     const NodeId node = graph[value].producer;
-    if (node == NodeId::None || is_still_read(value) || !seen.insert(node).second) continue;
+    if (node == NodeId::None) continue;
+    if (is_still_read(value)) {
+      if (lie_apart && value != old && effects.follows_a_write(node)) awaited.push_back(node);
+      continue;
+    }
+    if (!seen.insert(node).second) continue;
     const bool is_gate = is(node, Trait::Gate);
     const bool goes_on = !is_gate && (is_matched(node) || is(node, Trait::Identity) || graph[value].use_count == 1);
     if ((!goes_on || effects.of(node) == Effect::Writes) && value != old && effects.follows_a_write(node)) {
@@ -241,10 +247,15 @@ void Rewriter::add_carriers_of_control_edges() {
       read_by_replacements.insert(graph_[use].value);
     }
   }
+  const bool lie_apart = std::ranges::any_of(redirects_, [&](const Redirect& redirect) {
+    const ValueId first = redirects_[0].replacement;
+    return graph_[redirect.replacement].producer != graph_[first].producer ||
+           draft_.node_of(redirect.replacement) != draft_.node_of(first);
+  });
   absl::flat_hash_set<NodeId> seen;
   for (const Redirect& redirect : redirects_) {
     append_awaited(
-        evaluator_, effects_, redirect.old,
+        evaluator_, effects_, redirect.old, lie_apart,
         [&](ValueId value) { return marks_of(value).retained || read_by_replacements.contains(value); },
         [&](NodeId node) { return has(node, kClaimed); }, seen, control_edges_.before);
   }

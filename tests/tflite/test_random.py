@@ -4,7 +4,7 @@ from tests.tflite.random_graphs import case
 from tests.trust.random_check import check_seeds
 
 # Seeds whose graphs have what the first ones lack.
-RARE = [40219, 43406, 44980, 46156, 46264, 47035, 70942, 221529, 227516, 241897, 243199]
+RARE = [40219, 43406, 44980, 46156, 46264, 47035, 70942, 221529, 227516, 241897, 243199, 542082, 544015]
 
 
 def test_the_standard_rules_keep_results():
