@@ -385,6 +385,14 @@ def test_inexact_rules_are_not_compared(tmp_path):
     assert search(tmp_path, rules, "--set", "fast=true", status=0).count("inexact, so not compared") == 2
 
 
+def test_what_another_format_cannot_hold_is_no_counterexample(tmp_path):
+    rules = """dialect onnx
+    rule route: Concat(a, b, axis=1) => darknet.route(a, b)
+    test "two inputs"(a: f32[1, 2, 3, 3], b: f32[1, 2, 3, 3]): Concat(a, b, axis=1) => darknet.route(a, b)
+    """
+    assert "0 counterexamples" in search(tmp_path, rules, "--effort", "3", status=0)
+
+
 def test_imports_and_custom_ops_are_not_passed_off_as_searched(tmp_path):
     rules = 'dialect tflite\nimport "std/optimize/stacks"\nrule mine: custom.Mine(x) => x\n'
     gaps = "never compared: mine\nimported, and so not searched: std/optimize/stacks\n0 rules compared"
