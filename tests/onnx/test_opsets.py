@@ -120,6 +120,7 @@ def test_an_old_node_survives_a_new_operand(tmp_path, form, opset):
         ("Resize(x, down)", 10),
         ('Resize<mode="linear">(x, down)', 10),
         ("mixed = Constant<value=float[4] {1, 1, 0.6, 1.5}>() y = Resize(x, mixed)", 10),
+        ("hardly = Constant<value=float[4] {1, 1, 0.6, 1.25}>() y = Resize(x, hardly)", 10),
         ('Resize<coordinate_transformation_mode="asymmetric">(x, empty, up)', 11),
         ("BatchNormalization<spatial=1>(x, c, c, c, c)", 7),
         ("y, mask = Dropout(x)", 7),

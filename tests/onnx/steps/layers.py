@@ -211,8 +211,6 @@ def resize(g, x):
     need(x.rank > 1)
     g.filled(x)
     scales = [g.pick(1, 1, 2, 1.25, 0.5) if i >= x.rank - 2 else 1 for i in range(x.rank)]
-    # ONNX Runtime only copies where no axis changes its size, so the two steps of an upgrade may differ from the one.
-    need(g.opset != 10 or not {0.5, 1.25} <= set(scales))
     if g.opset < 11:
         kind, mode = "Upsample" if g.opset < 10 else "Resize", g.pick("nearest", "linear")
         if g.opset < 9:
