@@ -9,9 +9,6 @@ namespace rw {
 class Adapter;
 class Driver;
 
-// Before the name of an op that the format does not have built in.
-constexpr std::string_view kCustomPrefix = "custom.";
-
 // What an adapter remembers of a file besides its graph. The origins of nodes and values point into it.
 struct Provenance {
   virtual ~Provenance() = default;

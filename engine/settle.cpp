@@ -41,7 +41,7 @@ void sort_with_delays(Evaluator& evaluator) {
         throw Undefined(fmt::format("{} depends on its own result, without a delay", describe(graph, waiting)));
       }
       const NodeId node{next_delay};
-      if (waits[node] <= 0 || !evaluator.op_of(node).has_tag("delays")) continue;
+      if (waits[node] <= 0 || !evaluator.op_of(node).is(Trait::Delays)) continue;
       waits[node] = 0;
       ready.push(node);
       graph.has_loops = true;

@@ -12,8 +12,6 @@ namespace {
 
 using Kind = Syntax::Kind;
 
-constexpr std::string_view kCustomPrefix = "custom.";
-
 std::string dotted(const Syntax& name) {
   if (!name.is(Kind::Member)) return std::string(name.text());
   return dotted(name[0]) + "." + (name[1].is(Kind::String) ? string_value(name[1]) : std::string(name[1].text()));

@@ -10,6 +10,9 @@
 
 namespace rw {
 
+// Before the name of an op that the format does not have built in.
+constexpr std::string_view kCustomPrefix = "custom.";
+
 class Interner {
  public:
   Interner();

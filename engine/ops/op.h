@@ -22,16 +22,22 @@ enum class Trait : uint8_t {
   Sparse,  // it accepts sparse constants as they are stored
   Input,
   Output,
-  Inline,  // it stands for its nested graph's ops until they are copied in
-  Gate,    // it decides whether, or how often, its readers run
-  Fork,    // a gate that lets its first operand out of the result that its last one picks
-  Join,    // a gate that runs once any operand is there, and gives that one and its place
-  Inert,   // it has no effect, though it has no result
-  Calls,   // its last operands are the inputs of its functions
+  Inline,      // it stands for its nested graph's ops until they are copied in
+  Gate,        // it decides whether, or how often, its readers run
+  Fork,        // a gate that lets its first operand out of the result that its last one picks
+  Join,        // a gate that runs once any operand is there, and gives that one and its place
+  Inert,       // it has no effect, though it has no result
+  Calls,       // its last operands are the inputs of its functions
+  Delays,      // its operands may come from another turn of a loop
+  Assigns,     // it changes the variable that is its first operand
+  Renames,     // it gives each of its operands a second name
+  Reshapes,    // it only merges or splits dimensions
+  OwnOutputs,  // its graphs cannot return their inputs without an identity op
 };
 constexpr auto kTraitNames = std::to_array<std::string_view>(
-    {"commutative", "elementwise", "layout", "identity", "random", "reads", "writes", "padded", "sparse", "input",
-     "output", "inline", "gate", "fork", "join", "inert", "calls"});
+    {"commutative", "elementwise", "layout",  "identity", "random",   "reads",      "writes", "padded",
+     "sparse",      "input",       "output",  "inline",   "gate",     "fork",       "join",   "inert",
+     "calls",       "delays",      "assigns", "renames",  "reshapes", "own_outputs"});
 
 struct Enum {
   std::string_view name;

@@ -73,7 +73,7 @@ class Merger {
     const NodeId user = graph_[graph_[value].first_use].user;
     const Op& op = evaluator_.op_of(user);
     const bool is_held = graph_[value].use_count == 1 && graph_[user].has_control_edges && op.is(Trait::Identity);
-    return !is_held && !op.has_tag("renames");
+    return !is_held && !op.is(Trait::Renames);
   }
 
   // The file of an open graph may tell an output only by that.
@@ -150,7 +150,7 @@ class Merger {
     const IdRange<ValueId> results = graph_[node].results;
     const bool is_plain = graph_[node].role == Node::Role::Compute && op.is_declared() && !op.is(Trait::Identity) &&
                           graph_.scopes_of(node).empty() && !graph_[node].has_control_edges;
-    if (!is_plain || results.empty() || op.has_tag("renames") || driver_.effect_of(node) != Effect::None) return;
+    if (!is_plain || results.empty() || op.is(Trait::Renames) || driver_.effect_of(node) != Effect::None) return;
     evaluator_.reset(0);
     evaluator_.scope = graph_[node].scope;
     auto& [alike, unread] = nodes_[key_of(node)];

@@ -47,7 +47,7 @@ Handles::Reach Handles::reach_of(ValueId variable) {
       } else if (op.is(Trait::Gate) || (is_handle && op.is(Trait::Identity))) {
         for (size_t i = 0; i < (op.is(Trait::Fork) ? node.results.size() : 1); ++i) pending.push_back(node.results[i]);
       } else if (node.role == Node::Role::Compute &&
-                 (is_handle ? !op.is(Trait::Reads) : use == node.operands.first && op.has_tag("assigns"))) {
+                 (is_handle ? !op.is(Trait::Reads) : use == node.operands.first && op.is(Trait::Assigns))) {
         reach.writers.push_back(user);
       }
     }

@@ -257,7 +257,7 @@ class Follower {
     while (!nodes.empty()) {
       const NodeId inner = nodes.back();
       nodes.pop_back();
-      if (evaluator_.op_of(inner).has_tag("reshapes")) refuse(node, "it calls a function that reshapes");
+      if (evaluator_.op_of(inner).is(Trait::Reshapes)) refuse(node, "it calls a function that reshapes");
       for (const ScopeId scope : graph_.scopes_of(inner)) {
         if (!seen.insert(scope).second) continue;
         for (const NodeId called : graph_.nodes(scope)) nodes.push_back(called);
@@ -319,7 +319,7 @@ class Follower {
         if (find_merger(inherited, merger.before, merger.after) == nullptr) inherited.push_back(merger);
       }
     }
-    const bool reshapes = evaluator_.op_of(node).has_tag("reshapes") && !graph_[node].operands.empty();
+    const bool reshapes = evaluator_.op_of(node).is(Trait::Reshapes) && !graph_[node].operands.empty();
     for (const ValueId result : graph_[node].results) {
       mergers_[result] =
           reshapes ? mergers_of(factored(change_of(graph_.operand(node, 0)), inherited), change_of(result)) : inherited;

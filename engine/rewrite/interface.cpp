@@ -106,7 +106,7 @@ bool Rewriter::passes_an_input_on(const Redirect& redirect) {
   const bool passes = graph_[evaluator_.scope].kind == Scope::Kind::Nested && value.scope == evaluator_.scope &&
                       value.producer != NodeId::None && graph_[value.producer].role == Node::Role::Input &&
                       value.boundary_uses == 0 && graph_[redirect.old].boundary_uses == 1 &&
-                      !evaluator_.op_of(graph_[evaluator_.scope].owner).has_tag("own_outputs") &&
+                      !evaluator_.op_of(graph_[evaluator_.scope].owner).is(Trait::OwnOutputs) &&
                       !marks_of(redirect.replacement).named;
   if (passes) marks_of(redirect.replacement).named = true;
   return passes;

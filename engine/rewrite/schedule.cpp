@@ -167,7 +167,7 @@ bool Rewriter::push_dependencies(const Item& item) {
   }
   if (makes_back_edges_) {
     const Op& op = item.node == NodeId::None ? *draft_.nodes()[item.draft].view.op : evaluator_.op_of(item.node);
-    if (op.has_tag("delays")) leave_behind_back_edge(start);
+    if (op.is(Trait::Delays)) leave_behind_back_edge(start);
   }
   std::reverse(pending_.begin() + static_cast<ptrdiff_t>(start), pending_.end());  // the first operand goes first
   return true;

@@ -12,23 +12,18 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-const Words kLiterals = absl::StrSplit(
+constexpr std::string_view kLiterals =
     "none true 0 1 -1 2 3 70 0.5 inf 9223372036854775807 '' 'image' 'sub' f32 i8 bool string [] [[]] [0] [1,0] [-1,3] "
     "[2,3] [none] ['n',1] [[1,2],[3]] [[0,1],[1,0]] [['a','b']] zeros([0]) zeros([2,0],i32) ones([2,3]) custom.B graph "
-    "graph.inputs graph.outputs[0] graph.inputs[0].name graph.outputs[0].name",
-    ' ');
+    "graph.inputs graph.outputs[0] graph.inputs[0].name graph.outputs[0].name";
 // What the rule below binds.
-const Words kBound = absl::StrSplit("x k q u absent y body attrs x.shape x.shape[0] u.rank [x,k] x.type q.type", ' ');
-const Words kOperators = absl::StrSplit("+ - * / // % ** @ < == in and ??", ' ');
-const Words kPlaces = {"where known({0}) replace {{ y = B(x) }}",
-                       "where {0} replace {{ y = B(x) }}",
-                       "let a, b = {0}\nreplace {{ y = B(a, b) }}",
-                       "replace {{ y = {0} }}",
-                       "replace {{ y = B(x, {0}) }}",
-                       "replace {{ y = B(x, *{0}) }}",
-                       "replace {{ y = B(x, a={0}) }}",
-                       "replace {{ y = B(x, **{0}) }}",
-                       "replace {{ t: like({0}) = B(x)\ny = B(t) }}"};
+constexpr std::string_view kBound = "x k q u absent y body attrs x.shape x.shape[0] u.rank [x,k] x.type q.type";
+constexpr std::string_view kOperators = "+ - * / // % ** @ < == in and ??";
+constexpr auto kPlaces = std::to_array<std::string_view>(
+    {"where known({0}) replace {{ y = B(x) }}", "where {0} replace {{ y = B(x) }}",
+     "let a, b = {0}\nreplace {{ y = B(a, b) }}", "replace {{ y = {0} }}", "replace {{ y = B(x, {0}) }}",
+     "replace {{ y = B(x, *{0}) }}", "replace {{ y = B(x, a={0}) }}", "replace {{ y = B(x, **{0}) }}",
+     "replace {{ t: like({0}) = B(x)\ny = B(t) }}"});
 
 constexpr std::string_view kFile = R"(dialect custom
 op A(x, k, q, u, absent?, body: graph, **others) -> x
@@ -49,7 +44,7 @@ class Speller {
   std::string file() {
     is_in_rule_ = choose(8) > 0;
     if (is_in_rule_) {
-      const std::string& place = pick(kPlaces);
+      const std::string_view place = pick(kPlaces);
       return fmt::format(kFile, fmt::format(fmt::runtime(place), expression()));
     }
     const char* dialect = choose(2) == 0 ? "onnx" : "tflite";
@@ -64,9 +59,10 @@ class Speller {
     return byte % count;
   }
   template <typename Range>
-  const typename Range::value_type& pick(const Range& range) {
+  Range::value_type pick(const Range& range) {
     return range[choose(range.size())];
   }
+  std::string pick_word(std::string_view words) { return pick<Words>(absl::StrSplit(std::string(words), ' ')); }
 
   std::string call(const Function& function) {
     const Words parameters = absl::StrSplit(std::string(function.parameters), ' ', absl::SkipEmpty());
@@ -84,7 +80,7 @@ class Speller {
   // Once the choices run out, it is `none`.
   std::string expression() {
     const size_t form = choose(16);
-    if (form < 8) return pick(form >= 4 && is_in_rule_ ? kBound : kLiterals);
+    if (form < 8) return pick_word(form >= 4 && is_in_rule_ ? kBound : kLiterals);
     if (form < 11) {
       const auto groups = all_functions();
       return call(pick(pick(groups)));
@@ -92,7 +88,7 @@ class Speller {
     const std::string first = expression();
     if (form == 11) return fmt::format("({}).{}", first, pick(member_names()).name);
     const std::string second = expression();
-    if (form == 12) return fmt::format("({} {} {})", first, pick(kOperators), second);
+    if (form == 12) return fmt::format("({} {} {})", first, pick_word(kOperators), second);
     const Words forms = {"({})[{}]", "({})[{}:]", "({})[::{}]",      "({})[:, {}]",
                          "[{}, {}]", "[*{}, {}]", "[{} for i in {}]"};
     return fmt::format(fmt::runtime(pick(forms)), first, second);
