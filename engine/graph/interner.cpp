@@ -34,6 +34,8 @@ void append_key(std::string& key, const Datum& datum) {
     case Kind::Unknown: key += datum.text(); break;
     case Kind::Tensor:
       append_bytes(key, datum.tensor->dtype);
+      append_bytes(key, datum.tensor->weak);
+      append_bytes(key, datum.tensor->quantization.get());
       key += shape_text(datum.tensor->shape);
       append_key(key, Datum::of(datum.tensor->bytes().view));
       break;
@@ -55,6 +57,7 @@ void append_key(std::string& key, const Datum& datum) {
 struct Interner::Tables {
   // Copies what the datum points to, and notes the scopes in it.
   Datum stored(Datum datum, std::vector<ScopeId>& scopes) {
+    datum.axis_rank = 0;  // nodes of other ranks share the copy
     if (datum.is(Kind::Scope)) scopes.push_back(datum.scope());
     if (datum.is(Kind::String) || datum.is_unknown()) datum.chars = arena.text(datum.text()).data();
     if (datum.is(Kind::Tensor)) datum.tensor = &tensors.emplace_back(*datum.tensor);
