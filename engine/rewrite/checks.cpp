@@ -312,6 +312,15 @@ bool Rewriter::check_gates() {
       }
     }
   }
+  // What waits for a removed node will wait for the whole replacement.
+  for (const NodeId node : matched_) {
+    if (!has(node, kDying) || !graph_.is_awaited(node)) continue;
+    const auto lies_elsewhere = [&](const Redirect& redirect) { return gates_.of(redirect.old) != gates_.of(node); };
+    if (std::ranges::any_of(redirects_, lies_elsewhere)) {
+      return refuse("{} is waited for, and the replacement would not lie in the same branch or loop",
+                    describe(graph_, node));
+    }
+  }
   const auto moves = [&](const Redirect& redirect) {
     return draft_.node_of(redirect.replacement) == nullptr &&
            gates_.of(redirect.replacement) != gates_.of(redirect.old);

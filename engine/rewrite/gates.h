@@ -19,10 +19,10 @@ class Gates {
 
   bool exist() { return gates_.has_seen_it(); }
   Condition of(ValueId value);
+  Condition of(NodeId node);
   void forget() { of_node_.clear(); }
 
  private:
-  Condition of(NodeId node);
   Condition combined(NodeId node);
 
   Evaluator& evaluator_;

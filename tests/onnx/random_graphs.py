@@ -11,7 +11,7 @@ from tests.onnx.steps.builder import SIZES, STEPS, TYPES, VARIADIC, Builder, Inv
 from tests.onnx.steps.layers import layer, sandwich
 from tests.onnx.steps.layout import computed_shape, reshape, squeeze, unsqueeze
 from tests.onnx.steps.nested import branch
-from tests.trust.random_check import Case, rw
+from tests.trust.random_check import Case, length_factor, rw
 
 # These change the types of the interface, and make constants of the inputs that have a default.
 RETYPING = ["std/int32", "std/float_inputs"]
@@ -27,7 +27,7 @@ def first_value(g):
     return g.input(shape, dtype)
 
 
-def generate(g):
+def generate(g, factor):
     x = g.first = first_value(g)
     if g.chance(0.04):  # hides the rank
         with contextlib.suppress(InvalidError):
@@ -35,7 +35,7 @@ def generate(g):
     # A few kinds of step to a graph, so that they meet each other.
     usual = g.pick([], [], [], [layer], [layer, branch], [sandwich], [squeeze, unsqueeze, reshape, computed_shape])
     steps = g.sample(STEPS, g.pick(1, 2, 3, 5)) + usual
-    for _ in range(g.randint(2, 8)):
+    for _ in range(g.randint(2, 8) * factor):
         x = g.grow(g.choice(g.values) if g.values and g.chance(0.1) else x, steps)
     outputs = [v for v in g.values if v is x or v is g.values[-1] or g.chance(0.04)]
     outputs = [v.info([None] * v.rank) for v in outputs if len({a.ndim for a in g.arrays(v)}) == 1]
@@ -67,7 +67,7 @@ def results(session, g, size):
 
 def case(seed):
     g = Builder(seed)
-    model, expected = generate(g), {}
+    model, expected = generate(g, length_factor(seed)), {}
     try:
         if g.chance(0.3) and g.opset != 10:  # where it infers that a slice keeps a named dimension
             model = onnx.shape_inference.infer_shapes(model)

@@ -9,7 +9,7 @@ import numpy as np
 from tests.tf.graph_builder import Builder, need, set_shape
 from tests.tf.random_steps import CHAINS, DTYPES, STEPS, concatenate, in_turn, scalar, shape_of
 from tests.tf.runtime import CONFIG, quick_outputs, tf
-from tests.trust.random_check import Case
+from tests.trust.random_check import Case, length_factor
 
 TOLERANCE = 1e-4  # of a result's largest element, where a rule may change the rounding
 
@@ -289,7 +289,7 @@ def case(seed):
     graph = tf.GraphDef()
     g = Builder(random.Random(seed), graph, graph.node)
     runs = add_inputs(g)
-    grow(g, g.random.randint(3, 10))
+    grow(g, g.random.randint(3, 10) * length_factor(seed))
     remove_loose_ends(g)
     decorate(g)
     if pads_a_convolutions_batch(graph):

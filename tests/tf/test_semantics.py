@@ -101,6 +101,20 @@ def test_a_trigger_outlives_the_branch_that_it_waits_for(tmp_path):
     assert_same_outputs(before, rewritten(before), ["y"], x=X)
 
 
+def test_what_waits_for_a_removed_op_is_not_drawn_into_a_branch(tmp_path):
+    def make():
+        x = fed()
+        negated = tf.negative(x)
+        with tf.control_dependencies([negated]):
+            tf.exp(x, "y")
+        no, yes = raw.Switch(data=x, pred=fed("flag", [], tf.bool))
+        raw.Merge(inputs=[no, yes + negated], name="z")
+
+    before, after = build(tmp_path, make), tmp_path / "after.pb"
+    run("-e", "rule r [shared]: AddV2(a, Neg(b)) => Sub(a, b)", before, "-o", after)
+    assert_same_outputs(before, after, ["y", "z"], x=X, flag=False)
+
+
 def test_a_call_in_a_branch_stays_in_it(tmp_path):
     def make():
         x = fed()

@@ -10,7 +10,7 @@ from tests.tflite import models
 from tests.tflite.random_judge import XNNPACK, Judge
 from tests.tflite.steps import arithmetic, layout, motifs
 from tests.tflite.steps.graph import Graph, Unfit, signature
-from tests.trust.random_check import Case, compiled, noted, rewritten, rw
+from tests.trust.random_check import Case, compiled, length_factor, noted, rewritten, rw
 
 OPTIMIZE = "std/optimize"
 SECOND_NAME = "y := RESHAPE(x, *_) where y in graph.outputs and (x in graph.inputs or x in graph.outputs)"
@@ -47,14 +47,14 @@ PACKS = {
 }
 
 
-def grown(g, dtypes, favourites):
+def grown(g, dtypes, favourites, factor):
     """Gives the outputs."""
     dtype, shape = g.pick(*dtypes), g.extents(g.pick(1, 2, 3, 3, 4, 4, 4, 4))
     x = g.input(shape, dtype, g.steps_for(dtype) if dtype in QUANTIZED else None)
     # Rules trust the sizes that a reshape states, but not those of an input.
     x = layout.reshaped(g, x, x.shape) if g.chance(0.2) else x
-    size = g.between(3, 14)
-    for _ in range(30):
+    size = g.between(3, 14) * factor
+    for _ in range(30 * factor):
         with contextlib.suppress(Unfit):
             step = g.pick(*(favourites if g.chance(0.4) else STEPS))
             x = step(g, x if g.chance(0.7) and not x.is_constant else g.pick(*g.values))
@@ -128,7 +128,7 @@ class Trial:
 def case(seed):
     g = Graph(seed)
     pack = g.pick(*PACKS)
-    outputs = grown(g, *PACKS[pack])
+    outputs = grown(g, *PACKS[pack], length_factor(seed))
     settles = not pack.startswith(("std/target/", "std/nhwc_input"))
     if not settles:
         g.op("RANK", g.inputs[:1], [], "int32")  # to be pruned, since the driver hands over only what has changed

@@ -21,6 +21,13 @@ from tests.command import BUILD
 sys.path.insert(0, str(BUILD / "python"))
 import nnrewrite as rw
 
+# From this seed on, graphs are several times as long, so that what the engine remembers of one node meets the next.
+FIRST_LONG = 10**9
+
+
+def length_factor(seed):
+    return 4 if seed >= FIRST_LONG else 1
+
 
 @dataclass
 class Case:
