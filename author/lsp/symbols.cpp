@@ -149,7 +149,7 @@ class Collector {
     if (!base.empty()) add_ops(base + ".");
     if (!symbols.empty() || author::is_dialect(base)) return;
     if (last == "attrs") return add_words(library_.attribute_names(), Member);
-    if (base == "graph") return add_words(Words{"inputs", "outputs", "value", "has_undeclared_ops", "name"}, Member);
+    if (base == "graph") return add_words(Words{"inputs", "outputs", "value", "name"}, Member);
     if (last == "op" || last.starts_with('$')) {
       add({"name", Member});
       return add_words(library_.tag_names(), Member);

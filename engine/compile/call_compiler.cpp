@@ -50,9 +50,8 @@ Code ExpressionCompiler::call_function(std::string_view name, Code argument) {
 Code ExpressionCompiler::compile_call(const Syntax& call) {
   const Scoped<const Enum*> no_enum(expected_enum_, nullptr);
   const Syntax& callee = call[0];
-  if (callee.is(Kind::Member) && callee[0].is_name("graph")) {
-    const Function* of_graph = function_named(fmt::format("graph.{}", callee[1].text()));
-    if (of_graph != nullptr) return compile_function(call, *of_graph);
+  if (callee.is(Kind::Member) && callee[0].is_name("graph") && callee[1].text() == "value") {
+    return compile_function(call, *function_named("graph.value"));
   }
   if (!callee.is(Kind::Name) || nature_of(callee) == Nature::Op || callee.text()[0] == '$') return compile_make(call);
 

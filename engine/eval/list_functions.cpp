@@ -169,14 +169,6 @@ Datum is_pure(Evaluator& e, Arguments a) {
   return Datum::of_bool(true);
 }
 
-Datum has_undeclared_ops(Evaluator& e, Arguments) {
-  ++e.close_looks;
-  for (uint32_t op = 0; op < e.graph.interner.op_count(); ++op) {
-    if (!e.op_of(OpId{op}).is_declared()) return Datum::of_bool(true);
-  }
-  return Datum::of_bool(false);
-}
-
 using enum Function::Needs;
 
 constexpr auto kFunctions = std::to_array<Function>({
@@ -199,7 +191,6 @@ constexpr auto kFunctions = std::to_array<Function>({
     {"is_pure", "body", Known, is_pure},
     {"feeds", "value *ops", Known, feeds},
     {"graph.value", "name", Known, value_named},
-    {"graph.has_undeclared_ops", "", Known, has_undeclared_ops},
 });
 
 }  // namespace

@@ -281,6 +281,23 @@ void Rewriter::add_carriers_of_control_edges() {
   }
 }
 
+// Those of the old values that a new one is made from, and `kAlways`.
+std::set<Gates::Condition> Rewriter::conditions_behind(ValueId made) {
+  std::set<Gates::Condition> conditions = {Gates::kAlways};
+  absl::flat_hash_set<const DraftNode*> seen;
+  for (std::vector<ValueId> pending = {made}; !pending.empty();) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    if (!draft_.is_new(value)) conditions.insert(gates_.of(value));
+    const DraftNode* node = draft_.node_of(value);
+    if (node == nullptr || !seen.insert(node).second) continue;
+    for (const Datum& operand : node->operands) {
+      if (operand.is(Datum::Kind::Value)) pending.push_back(operand.value());
+    }
+  }
+  return conditions;
+}
+
 // A rule that matches or makes a gate means to change what runs.
 bool Rewriter::check_gates() {
   if (builds_test_ || !gates_.exist()) return true;
@@ -322,8 +339,11 @@ bool Rewriter::check_gates() {
     }
   }
   const auto moves = [&](const Redirect& redirect) {
-    return draft_.node_of(redirect.replacement) == nullptr &&
-           gates_.of(redirect.replacement) != gates_.of(redirect.old);
+    const Gates::Condition old = gates_.of(redirect.old);
+    if (draft_.node_of(redirect.replacement) == nullptr) return gates_.of(redirect.replacement) != old;
+    // Several replacements may together read all that the match did, and each only a part.
+    return redirects_.size() > 1 &&
+           conditions_behind(redirect.replacement) != (old == Gates::kAlways ? std::set{old} : after);
   };
   const bool only_inserts =
       before.size() == 1 && std::ranges::none_of(matched_, [&](NodeId n) { return has(n, kDying); });

@@ -130,6 +130,7 @@ class Rewriter {
   bool check_shared_work();
   void add_carriers_of_control_edges();
   void gather_control_edges();
+  std::set<Gates::Condition> conditions_behind(ValueId made);
   bool check_gates();
   bool check_effects();
   bool check_state(std::span<const NodeId> matched);

@@ -203,7 +203,7 @@ TAIL = "\nrule later: NEG(other) => other\ndef below() = 1\n"
         ('rule r: (MAX_POOL_2D | AVERAGE_POOL_2D)?(x, padding="‸', {"SAME", "VALID"}),
         ("rule r: custom.Blend(x, rounding=‸", {"NEAREST", "DOWN"}),
         ("rule r: custom.B‸", {"Blend"}),
-        ("rule r: x => x where graph.‸", {"inputs", "outputs", "value", "has_undeclared_ops", "name"}),
+        ("rule r: x => x where graph.‸", {"inputs", "outputs", "value", "name"}),
         ("# RELU(‸", set()),
         ('test "RE‸', set()),
         ("rule r: MUL(x, 1.‸", set()),

@@ -8,7 +8,7 @@ from tests.trust.random_check import FIRST_LONG, check_seeds
 
 # Seeds whose graphs have what the first ones lack.
 RARE = [1012, 2629, 13135, 17951, 26288, 200762, 200918, 203543, 206126, 206602, 208148, 209315, 215947, 312045]
-RARE += [516361, 521814, 1000000228]
+RARE += [516361, 521814, 1000000228, 1000104623]
 
 
 def test_random_graphs_keep_their_results():
