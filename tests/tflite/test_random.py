@@ -5,6 +5,7 @@ from tests.trust.random_check import FIRST_LONG, check_seeds
 
 # Seeds whose graphs have what the first ones lack.
 RARE = [40219, 43406, 44980, 46156, 46264, 47035, 70942, 221529, 227516, 241897, 243199, 542082, 544015]
+RARE += [1013822]
 
 
 def test_the_standard_rules_keep_results():
