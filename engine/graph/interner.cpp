@@ -35,7 +35,7 @@ void append_key(std::string& key, const Datum& datum) {
     case Kind::Tensor:
       append_bytes(key, datum.tensor->dtype);
       append_bytes(key, datum.tensor->weak);
-      append_bytes(key, datum.tensor->quantization.get());
+      append_bytes(key, reinterpret_cast<uintptr_t>(datum.tensor->quantization.get()));
       key += shape_text(datum.tensor->shape);
       append_key(key, Datum::of(datum.tensor->bytes().view));
       break;
