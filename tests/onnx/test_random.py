@@ -11,5 +11,5 @@ RARE += [1000104546, 1000110541]
 
 def test_the_standard_rules_keep_results():
     valid, fired = check_seeds(case, [*range(1000), *range(FIRST_LONG, FIRST_LONG + 40), *RARE])
-    assert valid > 880
+    assert valid > 920
     assert len(fired) > 100

@@ -13,7 +13,7 @@ RARE += [516361, 521814, 1000000228, 1000104623]
 
 def test_random_graphs_keep_their_results():
     valid, fired = check_seeds(case, [*range(600), *range(FIRST_LONG, FIRST_LONG + 40), *RARE])
-    assert valid > 540
+    assert valid > 580
     files = [*ROOT.glob("rules/tf/optimize/*.rw"), *ROOT.glob("rules/tf/layout/*.rw")]
     rules = {name for file in files for name in re.findall(r"^rule (\w+)", file.read_text(), re.MULTILINE)}
     assert len(rules - set(fired)) <= 2, rules - set(fired)

@@ -10,5 +10,5 @@ RARE += [1013822]
 
 def test_the_standard_rules_keep_results():
     valid, fired = check_seeds(case, [*range(1200), *range(FIRST_LONG, FIRST_LONG + 40), *RARE])
-    assert valid > 1140
+    assert valid > 1180
     assert len(fired) > 120
